@@ -1,0 +1,1 @@
+"""The command-line tools: thin ctapipe Tools around the library."""
