@@ -1,0 +1,164 @@
+"""Batches of events as flat arrays: what readers give and graph builders take."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .compiled import kernel
+from .layout import Layout
+
+#: What is known of an event beside its images. None of it reaches a network.
+RECORD = np.dtype(
+    [
+        ("obs_id", "u8"),
+        ("event_id", "u8"),
+        ("is_shower", "?"),
+        ("primary_id", "i4"),
+        ("energy_tev", "f4"),
+        ("alt_deg", "f4"),
+        ("az_deg", "f4"),
+        ("h_first_int_m", "f4"),
+    ]
+)
+NO_PRIMARY = np.iinfo(np.int32).min
+
+
+class Images(NamedTuple):
+    """Images as kernels read them: image ``i`` has the pixels ``ptr[i]:ptr[i + 1]``."""
+
+    telescope: np.ndarray
+    ptr: np.ndarray
+    charge: np.ndarray
+    time: np.ndarray
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events and their uncleaned images, ordered by event and then by telescope."""
+
+    layout: Layout
+    records: np.ndarray
+    #: (n_events, n_telescopes): was observing, and did not trigger
+    silent: np.ndarray
+    #: event ``e`` has the images ``image_ptr[e]:image_ptr[e + 1]``
+    image_ptr: np.ndarray
+    #: of each image, an index into the layout
+    telescope: np.ndarray
+    #: (n_images, 2) altitude and azimuth in rad
+    pointing: np.ndarray
+    #: all pixels of all images as float32, in p.e. and ns; a missing time is NaN
+    charge: np.ndarray
+    time: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @cached_property
+    def images(self) -> Images:
+        ptr = pointers(self.layout.n_pixels[self.telescope])
+        return Images(self.telescope, ptr, self.charge, self.time)
+
+    @cached_property
+    def event_of_image(self) -> np.ndarray:
+        return owners(self.image_ptr)
+
+    def take(self, events: np.ndarray) -> "Events":
+        """The events with these indices."""
+        counts = np.diff(self.image_ptr)[events]
+        return replace(
+            self._with_images(spans(self.image_ptr[events], counts)),
+            records=self.records[events],
+            silent=self.silent[events],
+            image_ptr=pointers(counts),
+        )
+
+    def without_images(self, unwanted: np.ndarray) -> "Events":
+        """The same events, had the telescopes of these images (a mask) been absent."""
+        kept = self._with_images(np.flatnonzero(~unwanted))
+        return replace(kept, image_ptr=pointers(~unwanted)[self.image_ptr])
+
+    def as_mono(self) -> "Events":
+        """Each image as an event of its own, which knows of no other telescope."""
+        n_images = len(self.telescope)
+        return replace(
+            self,
+            records=self.records[self.event_of_image],
+            silent=np.zeros((n_images, len(self.layout)), bool),
+            image_ptr=np.arange(n_images + 1),
+        )
+
+    def _with_images(self, images: np.ndarray) -> "Events":
+        starts, counts = self.images.ptr[images], self.layout.n_pixels[self.telescope[images]]
+        return replace(
+            self,
+            telescope=self.telescope[images],
+            pointing=self.pointing[images],
+            charge=_copy_spans(self.charge, starts, counts),
+            time=_copy_spans(self.time, starts, counts),
+        )
+
+
+def blank_records(n_events: int) -> np.ndarray:
+    """Records of showers about which no truth is known."""
+    blank = np.array((0, 0, True, NO_PRIMARY, np.nan, np.nan, np.nan, np.nan), RECORD)
+    return np.full(n_events, blank)
+
+
+def shower_keys(records: np.ndarray) -> np.ndarray:
+    """A number that all reuses and copies of one shower share, in whichever file they are."""
+    truth = [records[name] for name in ("energy_tev", "h_first_int_m", "alt_deg", "az_deg")]
+    observed = np.isnan(truth[0])
+    keys = np.where(observed, scramble(records["obs_id"]) + records["event_id"], np.uint64(0))
+    for values in truth:
+        keys = scramble(keys + np.where(np.isnan(values), np.float32(0), values).view(np.uint32))
+    return keys
+
+
+def scramble(numbers: np.ndarray) -> np.ndarray:
+    """SplitMix64: a fixed, well-mixed permutation of the 64-bit integers."""
+    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
+    numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> np.uint64(31))
+
+
+def pointers(counts: np.ndarray) -> np.ndarray:
+    """Where each of consecutive groups starts, and where the last one ends."""
+    ptr = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=ptr[1:])
+    return ptr
+
+
+def owners(ptr: np.ndarray) -> np.ndarray:
+    """The group of each member."""
+    return np.repeat(np.arange(len(ptr) - 1), ptr[1:] - ptr[:-1])
+
+
+def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The ranges ``start:start + count``, joined."""
+    ptr = pointers(counts)
+    return np.arange(ptr[-1]) + np.repeat(starts - ptr[:-1], counts)
+
+
+def slices_within(ptr: np.ndarray, budget: int) -> list[slice]:
+    """Runs of consecutive groups with at most ``budget`` members, or of one larger group."""
+    slices, start = [], 0
+    while start < len(ptr) - 1:
+        stop = max(int(np.searchsorted(ptr, ptr[start] + budget, "right")) - 1, start + 1)
+        slices.append(slice(start, stop))
+        start = stop
+    return slices
+
+
+@kernel
+def _copy_spans(values: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    out = np.empty(counts.sum(), values.dtype)
+    filled = 0
+    for span in range(len(starts)):
+        source, target = values[starts[span] :], out[filled:]
+        for offset in range(counts[span]):
+            target[offset] = source[offset]
+        filled += counts[span]
+    return out

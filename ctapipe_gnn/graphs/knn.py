@@ -1,0 +1,137 @@
+"""The published graphs: each node gets an edge from itself and its k nearest nodes."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ..compiled import kernel
+from ..events import Events, Images
+from ..layout import Layout, Optics, stack_padded
+from ..settings import GraphSettings
+from .batch import Nodes
+from .cleaning import Cleaned
+
+FEATURES = ("x", "y", "s")
+
+# On a lattice, squared distances are whole multiples of the squared pitch. Counting them in
+# sixteenths makes equal distances equal, however the file rounded the positions.
+_STEPS = 16
+_CANDIDATES = 48
+
+
+def knn_nodes(
+    events: Events, cleaned: Cleaned, images: np.ndarray, settings: GraphSettings, sigma: float
+) -> Nodes:
+    """The graphs of these images; -1 stands for a silent telescope's zero node."""
+    layout = events.layout
+    x, pixel, node_ptr, edge_ptr, source = _build(
+        layout.optics,
+        _nearest_pixels(layout),
+        events.images,
+        cleaned.ring,
+        images,
+        settings.rings,
+        settings.fixed_graph,
+        settings.k,
+    )
+    x[:, 2] = np.log10(x[:, 2] + 1) / np.float32(sigma)
+    return Nodes(x, pixel, node_ptr, edge_ptr, source, np.empty((len(source), 0), np.float32))
+
+
+@lru_cache(maxsize=8)
+def _nearest_pixels(layout: Layout) -> np.ndarray:
+    """For each pixel, itself and the closest others, by distance and then by number."""
+    tables = []
+    for kind in layout.kinds:
+        n_pixels = len(kind.pixels)
+        distance, pixel = cKDTree(kind.pixels).query(kind.pixels, min(_CANDIDATES, n_pixels))
+        steps = np.floor(_STEPS * (distance / kind.pitch) ** 2 + 0.5)
+        order = np.argsort(steps * n_pixels + pixel, axis=1)
+        # The last distance may be shared with pixels of lower number that were not fetched.
+        pixel[steps == steps[:, -1:]] = -1
+        tables.append(np.take_along_axis(pixel, order, axis=1))
+    return stack_padded(tables)
+
+
+@kernel
+def _build(
+    optics: Optics,
+    nearest: np.ndarray,
+    images: Images,
+    ring: np.ndarray,
+    chosen: np.ndarray,
+    rings: int,
+    fixed: bool,
+    k: int,
+) -> tuple[np.ndarray, ...]:
+    node_ptr = np.zeros(len(chosen) + 1, np.int64)
+    pixels = np.empty(len(images.charge) + len(chosen) + 1, np.int32)
+    n_nodes = 0
+    for graph, image in enumerate(chosen):
+        if image >= 0:
+            charge = images.charge[images.ptr[image] : images.ptr[image + 1]]
+            ring_of = ring[images.ptr[image] :]
+            for pixel in range(len(charge)):
+                pixels[n_nodes] = pixel
+                n_nodes += fixed | ((ring_of[pixel] <= rings) & (charge[pixel] >= 0))
+        else:
+            pixels[n_nodes] = -1
+            n_nodes += 1
+        node_ptr[graph + 1] = n_nodes
+
+    x = np.zeros((n_nodes, 3), np.float32)
+    edge_ptr = np.zeros(n_nodes + 1, np.int64)
+    source = np.empty(n_nodes * (k + 1) + 1, np.int64)
+    # One entry more than pixels: the padding -1 lands there and finds no node.
+    node_of = np.full(len(optics.xy) + 1, -1, np.int64)
+    for graph, image in enumerate(chosen):
+        first_node, last_node = node_ptr[graph], node_ptr[graph + 1]
+        degree = min(k + 1, last_node - first_node)
+        for node in range(first_node, last_node):
+            node_of[pixels[node]] = node if image >= 0 else -1
+            edge_ptr[node + 1] = edge_ptr[node] + degree
+        if image < 0:
+            source[edge_ptr[first_node]] = first_node
+            continue
+        tel = images.telescope[image]
+        first = optics.first_pixel[tel]
+        for node in range(first_node, last_node):
+            pixel, edge, stop = pixels[node], edge_ptr[node], edge_ptr[node + 1]
+            x[node, 0], x[node, 1] = optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]
+            x[node, 2] = max(images.charge[images.ptr[image] + pixel], 0)
+            column = 0
+            while edge < stop and column < nearest.shape[1]:
+                source[edge] = node_of[nearest[first + pixel, column]]
+                edge += source[edge] >= 0
+                column += 1
+            if edge < stop:
+                _search_all(
+                    optics.xy[first:],
+                    optics.pitch[tel],
+                    pixel,
+                    pixels[first_node:last_node],
+                    first_node,
+                    source[edge_ptr[node] : stop],
+                )
+        for node in range(first_node, last_node):
+            node_of[pixels[node]] = -1
+    return x, pixels[:n_nodes].copy(), node_ptr, edge_ptr, source[: edge_ptr[-1]]
+
+
+@kernel
+def _search_all(
+    xy: np.ndarray, pitch: float, pixel: int, pixels: np.ndarray, first_node: int, out: np.ndarray
+) -> None:
+    """For a node with too few nodes among its closest pixels."""
+    best = np.full(len(out), np.inf)
+    for node, other in enumerate(pixels):
+        squared = (xy[other, 0] - xy[pixel, 0]) ** 2 + (xy[other, 1] - xy[pixel, 1]) ** 2
+        steps = np.floor(_STEPS * squared / pitch**2 + 0.5)
+        place = len(out)
+        while place > 0 and steps < best[place - 1]:
+            if place < len(out):
+                best[place], out[place] = best[place - 1], out[place - 1]
+            place -= 1
+        if place < len(out):
+            best[place], out[place] = steps, first_node + node

@@ -1,0 +1,28 @@
+"""Graphs as PyTorch Geometric objects."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from ..layout import Layout
+from .batch import Graphs
+
+
+def to_data_list(graphs: Graphs, layout: Layout) -> list[Data]:
+    """A ``Data`` for each graph, with ``pos`` in the camera frame (m), ``pixel`` and ``tel_id``."""
+    result = []
+    for graph, index in enumerate(graphs.telescope):
+        nodes, telescope = graphs.nodes.part(slice(graph, graph + 1)), layout.telescopes[index]
+        fields: dict[str, Any] = dict(
+            x=nodes.x,
+            edge_index=nodes.edge_index,
+            pos=np.float32(telescope.kind.pixels[nodes.pixel] * (nodes.pixel[:, None] >= 0)),
+            pixel=nodes.pixel.astype(np.int64),
+        )
+        if graphs.per_graph:
+            fields.update(edge_attr=nodes.edge_attr, image_x=graphs.per_graph["image_x"][[graph]])
+        tensors = {name: torch.tensor(values) for name, values in fields.items()}
+        result.append(Data(tel_id=telescope.tel_id, **tensors))
+    return result

@@ -1,0 +1,54 @@
+"""A trained model: everything that decides a score."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .graphs.builder import GraphBuilder
+from .layout import Layout
+from .networks import Network
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the training data were like, so that scoring can report data that are not."""
+
+    #: for each kind of telescope, the lowest, median and highest pixel noise trained for, in p.e.
+    noise: list[list[float]]
+    #: altitude and azimuth in whole degrees
+    pointings: list[list[float]]
+    #: the images had been through data volume reduction
+    reduced: bool = False
+
+
+@dataclass
+class Model:
+    """A network with its cleaning, selection and telescopes."""
+
+    architecture: str
+    options: dict[str, Any]
+    #: what is written to DL2, and what the network has heads for
+    tasks: tuple[str, ...]
+    heads: tuple[str, ...]
+    builder: GraphBuilder
+    layout: Layout
+    #: telescopes of the training files that were left out, and are left out again
+    ignored: Layout
+    network: Network = field(repr=False)
+    conditions: Conditions
+    #: factors that turn the network's errors into 68 % intervals
+    error_scales: dict[str, float] = field(default_factory=dict)
+    #: sorted `events.shower_keys` of the training and validation showers
+    seen_showers: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
+    #: the training's settings, its curves under "history" and its figures under "test"
+    record: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def mono(self) -> bool:
+        return self.builder.mono
+
+    @property
+    def has_fixed_telescopes(self) -> bool:
+        """Whether the network has a slot for each telescope of its layout."""
+        return self.builder.style == "knn" and not self.mono

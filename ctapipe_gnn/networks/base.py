@@ -1,0 +1,101 @@
+"""What training and scoring expect of a network."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..events import slices_within
+from ..graphs.batch import Graphs, Nodes
+
+Inputs = dict[str, Any]
+Outputs = dict[str, Tensor]
+
+
+class Network(nn.Module):
+    """Two steps: a vector for each graph (`embed`), then predictions for each event (`predict`).
+
+    The predictions, by task, are ``logit``; ``log_energy`` (natural logarithm of TeV) and
+    ``log_energy_error``; ``direction`` (degrees from the pointing) and ``log_direction_error``.
+    """
+
+    #: "knn" or "lattice"; see `GraphBuilder`
+    graph_style: ClassVar[str] = "knn"
+    #: learnt even if not asked for, because they help the others
+    auxiliary_tasks: ClassVar[tuple[str, ...]] = ()
+    #: scoring embeds this many nodes at a time, which keeps them in the CPU's cache
+    nodes_per_pass: ClassVar[int] = 4096
+
+    def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
+        """The tensors for `embed`."""
+        raise NotImplementedError
+
+    def event_inputs(self, graphs: Graphs, training: bool) -> Inputs:
+        """The tensors for `predict`."""
+        return {}
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        raise NotImplementedError
+
+    def predict(self, embedded: Tensor, inputs: Inputs) -> Outputs:
+        raise NotImplementedError
+
+    def fit_normalisation(self, samples: Iterable[Graphs]) -> None:
+        """Learn the inputs' scales from training graphs."""
+
+    def inputs(self, graphs: Graphs, training: bool = False) -> Inputs:
+        """The tensors for `forward`, on the CPU."""
+        of_nodes = self.node_inputs(graphs.nodes, graphs.per_graph, training)
+        return of_nodes | self.event_inputs(graphs, training)
+
+    def forward(self, inputs: Inputs) -> Outputs:
+        return self.predict(self.embed(inputs), inputs)
+
+    @torch.no_grad()
+    def infer(self, graphs: Graphs) -> dict[str, np.ndarray]:
+        """Predictions in float64, with memory bounded by the largest single image."""
+        device = next(self.parameters()).device
+        budget = self.nodes_per_pass * (1 if device.type == "cpu" else 64)
+        embedded = []
+        for part in slices_within(graphs.nodes.node_ptr, budget):
+            per_graph = {name: rows[part] for name, rows in graphs.per_graph.items()}
+            inputs = self.node_inputs(graphs.nodes.part(part), per_graph, False)
+            embedded.append(self.embed(to_device(inputs, device)))
+        inputs = to_device(self.event_inputs(graphs, False), device)
+        outputs = self.predict(torch.cat(embedded), inputs)
+        return {name: values.double().cpu().numpy() for name, values in outputs.items()}
+
+
+def to_device(inputs: Any, device: torch.device) -> Any:
+    """Move the tensors in dictionaries and named tuples, without waiting for the device."""
+    if device.type == "cpu" or inputs is None:
+        return inputs
+    if isinstance(inputs, dict):
+        return {name: to_device(value, device) for name, value in inputs.items()}
+    if isinstance(inputs, tuple):
+        return type(inputs)(*(to_device(value, device) for value in inputs))
+    return inputs.to(device, non_blocking=True)
+
+
+class Heads(nn.ModuleDict):
+    """A linear layer for each task, always in float32."""
+
+    _OUTPUTS = {"particle_type": 2, "energy": 2, "direction": 3}
+
+    def __init__(self, width: int, tasks: Sequence[str]):
+        super().__init__({task: nn.Linear(width, self._OUTPUTS[task]) for task in tasks})
+
+    def forward(self, event: Tensor) -> Outputs:
+        outputs = {}
+        with torch.autocast(event.device.type, enabled=False):
+            values = {task: layer(event.float()) for task, layer in self.items()}
+        if (classes := values.get("particle_type")) is not None:
+            # The softmax over (background, signal) is the sigmoid of this difference.
+            outputs["logit"] = classes[:, 1] - classes[:, 0]
+        if (energy := values.get("energy")) is not None:
+            outputs.update(log_energy=energy[:, 0], log_energy_error=energy[:, 1])
+        if (direction := values.get("direction")) is not None:
+            outputs.update(direction=direction[:, :2], log_direction_error=direction[:, 2])
+        return outputs

@@ -1,0 +1,137 @@
+"""The few operations in which the networks spend their time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..compiled import kernel
+from ..events import owners
+
+_ONEDNN_ACTIVATIONS = {None: "none", "relu": "relu", "silu": "swish"}
+# oneDNN compiles a kernel for each new shape, which small products do not repay.
+_ONEDNN_MIN_ROWS = 128
+
+
+class Sparse(NamedTuple):
+    """A CSR matrix. Training also needs its transpose, so that gradients are gathers too."""
+
+    ptr: Tensor
+    column: Tensor
+    weight: Tensor
+    transposed: "Sparse | None" = None
+
+
+def sparse(
+    ptr: np.ndarray, column: np.ndarray, weight: np.ndarray, n_columns: int, training: bool
+) -> Sparse:
+    """The matrix whose row ``r`` has the entries ``ptr[r]:ptr[r + 1]``."""
+    weight, transposed = weight.astype(np.float32, copy=False), None
+    if training:
+        other = scipy.sparse.csr_array((weight, column, ptr), (len(ptr) - 1, n_columns)).tocsc()
+        transposed = sparse(other.indptr, other.indices, other.data, len(ptr) - 1, False)
+    ptr, column = ptr.astype(np.int64, copy=False), column.astype(np.int64, copy=False)
+    return Sparse(*map(torch.from_numpy, (ptr, column, weight)), transposed)  # type: ignore[call-arg]
+
+
+def multiply(matrix: Sparse, x: Tensor) -> Tensor:
+    """``matrix @ x``."""
+    if torch.compiler.is_exporting():
+        rows = _owners(matrix.ptr, matrix.column.shape[0])[:, None].expand(-1, x.shape[1])
+        terms = x[matrix.column] * matrix.weight[:, None]
+        return x.new_zeros(matrix.ptr.shape[0] - 1, x.shape[1]).scatter_add(0, rows, terms)
+    if matrix.transposed is not None:
+        return _Multiply.apply(x, matrix)
+    return _gather_sum(matrix, x)
+
+
+def _gather_sum(matrix: Sparse, x: Tensor) -> Tensor:
+    return F.embedding_bag(
+        matrix.column,
+        x.contiguous(),
+        matrix.ptr,
+        mode="sum",
+        per_sample_weights=matrix.weight.to(x.dtype),
+        include_last_offset=True,
+    )
+
+
+class _Multiply(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: Sparse) -> Tensor:
+        ctx.transposed = matrix.transposed
+        return _gather_sum(matrix, x.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _gather_sum(ctx.transposed, gradient), None
+
+
+def max_pool(x: Tensor, ptr: Tensor) -> Tensor:
+    """The largest value of each channel in each group of rows ``ptr[g]:ptr[g + 1]``."""
+    if x.is_cpu and not torch.compiler.is_exporting():
+        bits = x.detach().contiguous().view(torch.int16 if x.itemsize == 2 else torch.int32)
+        return x.gather(0, torch.from_numpy(_rows_of_maxima(bits.numpy(), ptr.numpy())))
+    groups = _owners(ptr, x.shape[0])[:, None].expand_as(x)
+    return x.new_full((ptr.shape[0] - 1, x.shape[1]), -1e30).scatter_reduce(0, groups, x, "amax")
+
+
+@kernel
+def _rows_of_maxima(bits: np.ndarray, ptr: np.ndarray) -> np.ndarray:
+    """Compares floats by their bits, as numba has no bfloat16."""
+    rows = np.empty((len(ptr) - 1, bits.shape[1]), np.int64)
+    best, where = np.empty(bits.shape[1], np.int32), np.empty(bits.shape[1], np.int32)
+    magnitude = np.int32(np.iinfo(bits.dtype).max)
+    for group in range(len(ptr) - 1):
+        best[:], where[:] = np.iinfo(np.int32).min, 0
+        for offset in range(ptr[group + 1] - ptr[group]):
+            values = bits[ptr[group] + offset]
+            for channel in range(len(values)):
+                value = np.int32(values[channel])
+                value = np.int32(value ^ ((value >> 31) & magnitude))
+                where[channel] = np.int32(offset) if value > best[channel] else where[channel]
+                best[channel] = max(value, best[channel])
+        for channel in range(len(where)):
+            rows[group, channel] = ptr[group] + where[channel]
+    return rows
+
+
+def _owners(ptr: Tensor, n_members: Any) -> Tensor:
+    """`events.owners` with a length known ahead, so that a GPU need not report it."""
+    starts = ptr.new_zeros(n_members + 1).scatter_add(0, ptr[1:], torch.ones_like(ptr[1:]))
+    return starts.cumsum(0)[:-1]
+
+
+def group_mean(ptr: np.ndarray, column: np.ndarray, n_columns: int, training: bool) -> Sparse:
+    """The matrix that averages the rows ``column[ptr[g]:ptr[g + 1]]``."""
+    weight = (1 / np.maximum(np.diff(ptr), 1)).astype(np.float32)[owners(ptr)]
+    return sparse(ptr, column, weight, n_columns, training)
+
+
+def dense(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None = None) -> Tensor:
+    """A linear layer and its activation. On AMD CPUs oneDNN is twice as fast as torch's default."""
+    if (
+        not (torch.is_grad_enabled() or torch.compiler.is_exporting())
+        and x.is_cpu
+        and x.shape[0] >= _ONEDNN_MIN_ROWS
+        and not torch.is_autocast_enabled("cpu")
+        and torch.backends.mkldnn.is_available()
+    ):
+        fused = _ONEDNN_ACTIVATIONS[activation]
+        return torch.ops.mkldnn._linear_pointwise(x, weight.contiguous(), bias, fused, [], "")
+    x = F.linear(x, weight, bias)
+    return getattr(F, activation)(x) if activation else x
+
+
+class Dense(nn.Linear):
+    """`dense` as a module."""
+
+    def __init__(self, n_in: int, n_out: int, activation: str | None = None, bias: bool = True):
+        super().__init__(n_in, n_out, bias)
+        self.activation = activation
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dense(input, self.weight, self.bias, self.activation)

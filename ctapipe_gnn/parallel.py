@@ -1,0 +1,44 @@
+"""Using the cores that the batch system gave, and no others."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Slurm, PBS, Grid Engine, LSF; HTCondor sets OMP_NUM_THREADS.
+_CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC", "OMP_NUM_THREADS")
+
+
+def available_cores() -> int:
+    """The least that the CPU affinity, the cgroup's quota and the batch system allow."""
+    from joblib import cpu_count
+
+    given = [os.environ.get(name, "") for name in _CORE_VARIABLES]
+    return max(1, min([cpu_count(), *(int(value) for value in given if value.isdigit())]))
+
+
+def map_ahead(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_threads: int,
+    initializer: Callable[[], None] | None = None,
+) -> Iterator[Result]:
+    """`map` on threads that stay a bounded number of items ahead; on none for ``n_threads=0``."""
+    if n_threads == 0:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(n_threads, initializer=initializer)
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > n_threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,2 @@
+"""The stage."""
+GNNReconstructor = None

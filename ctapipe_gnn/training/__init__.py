@@ -1,0 +1,1 @@
+"""From stored events to a trained model. Needs no ctapipe."""

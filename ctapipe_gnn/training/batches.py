@@ -1,0 +1,101 @@
+"""Batches of network inputs and targets. Each is a function of seed, epoch and step alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..graphs.batch import Graphs
+from ..graphs.builder import GraphBuilder
+from ..graphs.sky import to_offsets
+from ..networks import Network
+from ..parallel import map_ahead
+from ..settings import AugmentationSettings
+from .augmentation import Augmented, augment
+from .dataset import Dataset
+
+Targets = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class BatchMaker:
+    """Turns indices of stored events into graphs and their targets."""
+
+    data: Dataset
+    builder: GraphBuilder
+    augmentation: AugmentationSettings
+    #: of background and signal events in the loss, so that both classes count the same
+    class_weights: tuple[float, float] = (1.0, 1.0)
+
+    def __call__(
+        self, indices: np.ndarray, rng: np.random.Generator | None = None
+    ) -> tuple[Graphs, Targets]:
+        """Augmented if given ``rng``; events that then fail the selection drop out."""
+        events, n = self.data.events(indices), len(indices)
+        changed = Augmented(events, np.ones(n), np.zeros(n, bool))
+        if rng is not None:
+            noise = self.data.image_index(indices)["noise"]
+            settings = self.augmentation
+            if self.builder.mono or self.builder.style == "knn":
+                settings = replace(settings, absent_share=0.0)  # these networks know no absence
+            changed = augment(events, noise, settings, rng)
+        inspected = self.builder.inspect(changed.events)
+        if rng is None:
+            # These were selected before their charges were rounded for the store.
+            kept = inspected.count_images(inspected.cleaned.size > 0) > 0
+        elif (kept := inspected.selection.passed).sum() < 2:
+            return self(indices)
+        graphs = self.builder.build(inspected, kept, changed.mirrored)
+
+        truth, is_signal = inspected.events.records[kept], self.data.is_signal[indices[kept]]
+        known = is_signal & np.isfinite(truth["energy_tev"])
+        alt, az = np.deg2rad([truth["alt_deg"], truth["az_deg"]], dtype=float)
+        # A dimmed shower looks like one of lower energy; the true one would bias the scale.
+        log_energy = np.log(truth["energy_tev"] * changed.light[kept])
+        return graphs, dict(
+            is_signal=is_signal,
+            weight=np.take(self.class_weights, is_signal),
+            known=known,
+            log_energy=np.where(known, log_energy, 0),
+            direction=np.where(known[:, None], to_offsets(graphs.sky_axes, alt, az), 0),
+        )
+
+
+@dataclass(frozen=True)
+class Loader:
+    """The batches of `plan`, as tensors, prepared ahead on threads."""
+
+    maker: BatchMaker
+    network: Network
+    #: gives each batch's indices and, in training, the seed of its augmentation
+    plan: Callable[[], Sequence[tuple[np.ndarray, list[int] | None]]]
+    n_threads: int
+
+    def __len__(self) -> int:
+        return len(self.plan())
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        yield from map_ahead(self._load, self.plan(), self.n_threads, _use_one_thread)
+
+    def _load(self, job: tuple[np.ndarray, list[int] | None]) -> dict[str, Any]:
+        indices, seed = job
+        graphs, targets = self.maker(indices, None if seed is None else np.random.default_rng(seed))
+        return dict(
+            inputs=self.network.inputs(graphs, training=seed is not None),
+            targets={k: torch.from_numpy(v.astype(np.float32)) for k, v in targets.items()},
+        )
+
+
+def _use_one_thread() -> None:
+    """Keep a loading thread from starting a team of torch threads of its own."""
+    from threadpoolctl import threadpool_limits
+
+    torch.get_num_threads()  # torch sets up a new thread on first use, and would undo the limit
+    threadpool_limits(1, "openmp")
+
+
+def in_batches(indices: np.ndarray, batch_size: int) -> list[np.ndarray]:
+    """Batches of near-equal size."""
+    return np.array_split(indices, -(-len(indices) // batch_size)) if len(indices) else []

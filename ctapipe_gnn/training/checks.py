@@ -1,0 +1,102 @@
+"""What a training's data must be like, and what they were like."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import ks_2samp
+
+from ..errors import InputError, MismatchWarning
+from ..events import shower_keys
+from ..model import Conditions
+from ..settings import AugmentationSettings
+from .dataset import Dataset
+
+#: The largest gap between the classes' cumulative size distributions that passes in silence.
+_MAX_SIZE_GAP = 0.15
+
+
+def check_classes(data: Dataset, tasks: Sequence[str]) -> None:
+    """Refuse a training that lacks what its tasks learn from."""
+    needed = {"signal": data.is_signal}
+    if "particle_type" in tasks:
+        needed["background"] = ~data.is_signal
+    for role, members in needed.items():
+        if not members.any():
+            raise InputError(
+                f"No usable events: no {role} shower passes the cleaning and the selection. Give "
+                "more files, or check the allowed telescopes and the thresholds in TelescopeCuts."
+            )
+    if set(tasks) - {"particle_type"} and not has_truth(data):
+        raise InputError("Energy and direction need simulated gammas as --signal.")
+    if "direction" in tasks and is_point_source(data):
+        raise InputError(
+            "The gammas come from a point source, so the direction head would learn its place. "
+            "Train the direction on diffuse gammas."
+        )
+
+
+def has_truth(data: Dataset) -> bool:
+    return bool(np.isfinite(data.records["energy_tev"][data.is_signal]).any())
+
+
+def is_point_source(data: Dataset) -> bool:
+    """Whether most gamma showers share their direction with another."""
+    gammas = data.records[data.is_signal]
+    showers = gammas[np.unique(shower_keys(gammas), return_index=True)[1]]
+    return 2 * len(np.unique(showers["alt_deg"] + 1j * showers["az_deg"])) <= len(showers)
+
+
+def check_sizes(data: Dataset) -> None:
+    """Warn if brightness alone tells the classes apart."""
+    sizes = data.sizes()
+    signal, background = sizes[data.is_signal], sizes[~data.is_signal]
+    test = ks_2samp(signal, background, method="asymp")
+    if test.statistic > _MAX_SIZE_GAP and test.pvalue < 1e-3:
+        warnings.warn(
+            f"The size distributions of the classes differ (medians {np.median(signal):.0f} p.e. "
+            f"for signal and {np.median(background):.0f} for background, Kolmogorov-Smirnov "
+            f"distance {test.statistic:.2f}), so the network may learn brightness instead of "
+            "shape. Train on simulations with matching energy ranges and spectra.",
+            MismatchWarning,
+            stacklevel=2,
+        )
+
+
+def check_one_array(data: Dataset) -> None:
+    """The published stereo networks have one slot for each telescope."""
+    for name, telescopes in zip(data.names, data.telescopes_of):
+        for index in np.setdiff1d(np.arange(len(data.layout)), telescopes)[:1]:
+            missing = data.layout.telescopes[index]
+            raise InputError(
+                f"The training files hold different arrays: '{name}' has no telescope with the "
+                f"camera ({missing.kind.name}), optics and place of telescope {missing.tel_id} of "
+                "another file. Leave that one out with --allowed-tels, or use the default network."
+            )
+
+
+def check_pointing(data: Dataset) -> None:
+    if not np.isfinite(data.images["pointing"]).all():
+        raise InputError(
+            "Some training images have no telescope pointing. Write the files with their "
+            "pointing tables, or leave them out."
+        )
+
+
+def mostly(data: Dataset, flag: str) -> bool:
+    """Whether a flag is set for most of the images that survive cleaning."""
+    return bool(data.images[flag][data.images["size"] > 0].mean() > 0.5)
+
+
+def describe_conditions(data: Dataset, augmentation: AugmentationSettings) -> Conditions:
+    lit = data.images["size"] > 0
+    kinds, noise = data.layout.kind_index[data.images["telescope"][lit]], data.images["noise"][lit]
+    reach = np.sqrt(augmentation.max_noise_factor) if augmentation.share else 1.0
+    levels = []
+    for kind in range(len(data.layout.kinds)):
+        values = noise[kinds == kind] if (kinds == kind).any() else noise
+        low, median, high = np.quantile(values, [0.1, 0.5, 0.9]).tolist()
+        levels.append([low, median, high * float(reach)])
+    degrees = np.round(np.rad2deg(data.images["pointing"][data.image_ptr[:-1]]))
+    pointings = [[float(p.real), float(p.imag)] for p in np.unique(degrees @ [1, 1j])]
+    return Conditions(levels, pointings, reduced=mostly(data, "lacks_pixels"))

@@ -1,0 +1,219 @@
+"""One training, from a dataset to a finished model."""
+
+import hashlib
+import json
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from filelock import FileLock
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from .. import __version__
+from ..errors import InputError
+from ..events import shower_keys
+from ..graphs.builder import GraphBuilder
+from ..hardware import choose_device, has_bfloat16, keep_freed_memory, torch_threads
+from ..model import Model
+from ..networks import build_network, network_class
+from ..networks.base import to_device
+from ..parallel import available_cores
+from ..settings import TASKS, AugmentationSettings, GraphSettings, TrainingSettings
+from . import checks
+from .batches import BatchMaker, in_batches
+from .dataset import Dataset
+from .module import TrainingModule
+from .objective import error_scales, figures
+from .split import Split, split_showers
+
+log = logging.getLogger(__name__)
+
+#: The inputs' scales come from this many training events at most.
+_NORMALISATION_EVENTS = 10_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that, with the data, decides a model."""
+
+    architecture: str = "showernet"
+    options: dict[str, Any] = field(default_factory=dict)
+    tasks: tuple[str, ...] = ("particle_type",)
+    mono: bool = False
+    graphs: GraphSettings = GraphSettings()
+    augmentation: AugmentationSettings = AugmentationSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @property
+    def builder(self) -> GraphBuilder:
+        return GraphBuilder(network_class(self.architecture).graph_style, self.mono, self.graphs)
+
+
+def fit(data: Dataset, recipe: Recipe, folder: Path, started: float | None = None) -> Model | None:
+    """Train, resuming from a checkpoint in ``folder``. Of several processes, one gets the model.
+
+    ``started`` is the `time.monotonic` from which the time limit counts.
+    """
+    started = time.monotonic() if started is None else started
+    settings, keys = recipe.training, shower_keys(data.records)
+    split = split_showers(keys, data.is_signal, settings)
+    model = _new_model(data, recipe, split)
+    if not len(split.validation):
+        split = split._replace(validation=split.train)
+    log.info("Events: %d to train, %d to validate, %d to test", *map(len, split))
+
+    share = data.is_signal[split.train].mean()
+    weights = (0.5 / max(1 - share, 1e-9), 0.5 / share)
+    maker = BatchMaker(data, model.builder, recipe.augmentation, weights)
+    device = choose_device(settings.accelerator)
+    cores = max(1, available_cores() // settings.devices)
+    n_loaders = min(cores - 1, 6) if device.type == "cuda" else min(cores - 1, 1 + cores // 8)
+    module = TrainingModule(model.network, maker, split, settings, started, n_loaders)
+    checkpoint = folder / f"{_fingerprint(data, recipe)}.ckpt"
+    keep_freed_memory()
+    with torch_threads(1 if device.type == "cuda" else cores), _quiet_lightning():
+        trainer = _make_trainer(settings, device, checkpoint)
+        # Two jobs with the same data and settings take turns, since they share a checkpoint.
+        with FileLock(checkpoint.with_suffix(f".{trainer.global_rank}.lock")):
+            if checkpoint.exists():
+                log.info("Resuming from %s", checkpoint)
+            resume = checkpoint if checkpoint.exists() else None
+            trainer.fit(module, ckpt_path=resume, weights_only=True)
+            _finish(model, module, trainer.strategy.root_device)
+            if not trainer.is_global_zero:
+                return None
+            checkpoint.unlink(missing_ok=True)
+    model.seen_showers = np.unique(keys[np.concatenate(split[:2])])
+    return model
+
+
+def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
+    """Check the data, and fit what is fitted before the first step."""
+    checks.check_classes(data, recipe.tasks)
+    checks.check_pointing(data)
+    builder, cls = recipe.builder, network_class(recipe.architecture)
+    if "particle_type" in recipe.tasks:
+        checks.check_sizes(data)
+    if builder.uses_times and not checks.mostly(data, "has_times"):
+        log.info("The images have no usable peak times; training without them")
+        builder = replace(builder, settings=replace(builder.settings, use_times=False))
+    heads = set(recipe.tasks)
+    if checks.has_truth(data) and recipe.training.regression_weight:
+        heads |= set(cls.auxiliary_tasks) - ({"direction"} if checks.is_point_source(data) else set())
+    ordered = tuple(task for task in TASKS if task in heads)
+
+    torch.manual_seed(recipe.training.seed)
+    n_slots = 1 if recipe.mono else len(data.layout)
+    network = build_network(recipe.architecture, n_slots, ordered, recipe.options)
+    conditions = checks.describe_conditions(data, recipe.augmentation)
+    model = Model(
+        recipe.architecture,
+        recipe.options,
+        recipe.tasks,
+        ordered,
+        builder,
+        data.layout,
+        data.ignored,
+        network,
+        conditions,
+    )
+    if model.has_fixed_telescopes:
+        checks.check_one_array(data)
+
+    rng = np.random.default_rng(recipe.training.seed)
+    sample = in_batches(rng.permutation(split.train)[:_NORMALISATION_EVENTS], 128)
+    maker = BatchMaker(data, builder, recipe.augmentation)
+    if builder.style == "knn":
+        parts = (maker(rows)[0].nodes for rows in sample)
+        charges = [nodes.x[nodes.pixel >= 0, 2].astype(float) for nodes in parts]
+        model.builder = replace(builder, sigma=float(np.concatenate(charges).std()))
+        maker = replace(maker, builder=model.builder)
+    network.fit_normalisation(maker(rows, rng)[0] for rows in sample)
+    model.record = dict(
+        version=__version__,
+        training=asdict(recipe.training),
+        augmentation=asdict(recipe.augmentation),
+        events=dict(zip(split._fields, map(len, split))),
+    )
+    return model
+
+
+def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
+    """Go back to the best weights, calibrate the errors, and test."""
+    state = module.state
+    if state["best"] is None:
+        raise InputError("The loss is not finite. Lower TrainingSettings.learning_rate.")
+    model.network.load_state_dict(state["best"])
+    model.network.eval().to(device)
+    model.error_scales = error_scales(*state["best_predictions"])
+    model.record.update(history=state["history"], best_epoch=state["best_epoch"], test={})
+    if len(module.split.test):
+        batches = module.evaluation_loader(module.split.test)
+        with torch.no_grad():
+            for batch in islice(batches, module.affordable_batches(module.split.test)):
+                module.collect(to_device(batch, device))
+        model.record["test"] = figures(*module.gathered(), module.settings.regression_weight)
+    model.network.cpu()
+
+
+class _Checkpoint(lightning.Callback):
+    def __init__(self, path: Path):
+        self.path = path
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
+        # After the last epoch there is nothing to resume: the one before it is run again.
+        if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
+            partial = self.path.with_suffix(".partial")
+            trainer.save_checkpoint(partial, weights_only=False)
+            if trainer.is_global_zero:
+                partial.replace(self.path)
+
+
+def _make_trainer(
+    settings: TrainingSettings, device: torch.device, checkpoint: Path
+) -> lightning.Trainer:
+    low = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(device))
+    alone = settings.devices * settings.nodes == 1
+    return lightning.Trainer(
+        accelerator=device.type,
+        devices=settings.devices,
+        num_nodes=settings.nodes,
+        strategy="auto" if alone else "ddp",
+        # Otherwise Lightning takes any Slurm job for a part of a distributed training.
+        plugins=[LightningEnvironment()] if alone else None,
+        precision="bf16-mixed" if low else "32-true",
+        max_epochs=settings.max_epochs,
+        callbacks=[_Checkpoint(checkpoint)],
+        logger=False,
+        enable_checkpointing=False,
+        enable_model_summary=False,
+        enable_progress_bar=sys.stderr.isatty(),
+        num_sanity_val_steps=0,
+        use_distributed_sampler=False,
+        default_root_dir=checkpoint.parent,
+    )
+
+
+def _fingerprint(data: Dataset, recipe: Recipe) -> str:
+    parts = [__version__, asdict(recipe), [path.name for path in data.paths], len(data)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Its notices and tips are about choices that are not the user's to make here."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")
+        yield

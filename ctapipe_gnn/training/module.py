@@ -1,0 +1,195 @@
+"""The Lightning module: steps, learning rate, best weights and the clock."""
+
+import logging
+import time
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..networks import Network
+from ..networks.base import to_device
+from ..settings import TrainingSettings
+from .batches import BatchMaker, Loader, in_batches
+from .objective import Tensors, figures, losses, total_loss
+from .optimizer import make_optimizer
+from .split import Split
+
+log = logging.getLogger(__name__)
+
+_WARMUP_STEPS = 100
+#: The share of the training at whose end the annealed rate starts to fall.
+_HOLD = 0.3
+#: Whatever the time limit, BatchNorm needs this many steps to give usable scores.
+_MIN_STEPS = 10
+#: Evaluating an event takes about this share of the time of training on it.
+_EVALUATION_COST = 0.45
+
+
+class TrainingModule(lightning.LightningModule):
+    """Trains a network on a split. ``started`` is when the time limit began to run."""
+
+    def __init__(
+        self,
+        network: Network,
+        maker: BatchMaker,
+        split: Split,
+        settings: TrainingSettings,
+        started: float,
+        n_loaders: int,
+    ):
+        super().__init__()
+        self.network, self.maker, self.split, self.settings = network, maker, split, settings
+        self.started, self.n_loaders = started, n_loaders
+        # Everything that a checkpoint must hold beside weights and optimiser.
+        self.state: dict[str, Any] = dict(
+            history=[], best=None, best_loss=np.inf, stalled=0, factor=1.0, seconds=0.0
+        )
+        self._step_losses: list[Tensor] = []
+        self._predictions: list[Tensors] = []
+        self._step_seconds: list[float] = []
+        self._last_step = self._fit_started = self._time_used = 0.0
+
+    def train_dataloader(self) -> Loader:
+        def plan() -> list[tuple[np.ndarray, list[int] | None]]:
+            seed, world = [self.settings.seed, self.current_epoch], self.trainer.world_size
+            order = np.random.default_rng(seed).permutation(self.split.train)
+            # Repeat a few events if needed: each device must take a step on two or more.
+            order = np.resize(order, max(len(order), 2 * world))
+            n_steps = max(1, round(len(order) / (self.settings.batch_size * world)))
+            batches = list(enumerate(np.array_split(order, n_steps * world)))
+            return [(rows, [*seed, n, 1]) for n, rows in batches[self.global_rank :: world]]
+
+        return Loader(self.maker, self.network, plan, self.n_loaders)
+
+    def val_dataloader(self) -> Loader:
+        return self.evaluation_loader(self.split.validation)
+
+    def evaluation_loader(self, indices: np.ndarray) -> Loader:
+        """This device's share of the events, in an order of which any start is a fair sample."""
+        order, world = np.random.default_rng(0).permutation(indices), self.trainer.world_size
+        mine = np.resize(order, max(len(order), world))[self.global_rank :: world]
+        plan = [(rows, None) for rows in in_batches(mine, self.settings.batch_size)]
+        return Loader(self.maker, self.network, lambda: plan, self.n_loaders)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
+        return to_device(batch, device)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        low = self.trainer.precision == "bf16-mixed"
+        return make_optimizer(self.network, self.settings, torch.bfloat16 if low else torch.float32)
+
+    def on_train_start(self) -> None:
+        self._fit_started = self._last_step = time.monotonic()
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout then draws the same numbers in a resumed training.
+        seed = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
+        torch.manual_seed(int(seed.generate_state(1)[0]))
+
+    def training_step(self, batch: dict[str, Any], _: int) -> Tensor:
+        self._watch_clock()
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = self._learning_rate()
+        by_task = losses(self.network(batch["inputs"]), batch["targets"])
+        loss = total_loss(by_task, self.settings.regression_weight)
+        self._step_losses.append(loss.detach())
+        return loss
+
+    def _learning_rate(self) -> float:
+        if self.settings.schedule == "plateau":
+            return self.settings.learning_rate * self.state["factor"]
+        n_steps = self.trainer.num_training_batches * self.settings.max_epochs
+        progress = max(self.global_step / n_steps, self._time_used)
+        warmup = (self.global_step + 1) / min(_WARMUP_STEPS, 0.1 * n_steps)
+        return self.settings.learning_rate * max(min(1, warmup, (1 - progress) / (1 - _HOLD)), 0.01)
+
+    def _watch_clock(self) -> None:
+        """Work out the share of the time that is used up, leaving some for the last evaluations."""
+        if not self.settings.max_time:
+            return
+        now = time.monotonic()
+        self._step_seconds = [*self._step_seconds[-20:], now - self._last_step]
+        self._last_step = now
+        reserve = sum(
+            self._seconds_per_evaluation_batch() * self.affordable_batches(indices)
+            for indices in (self.split.validation, self.split.test)
+        )
+        before = self.state["seconds"]
+        budget = self.settings.max_time - (self._fit_started - self.started) - reserve - 2
+        used = (before + now - self._fit_started) / max(budget, 1e-9)
+        if self.trainer.world_size == 1 or self.global_step % _MIN_STEPS == 0:
+            self._time_used = self.trainer.strategy.broadcast(used)
+        if self._time_used >= 1 and self.global_step + 1 >= _MIN_STEPS:
+            self.trainer.should_stop = True
+
+    def _seconds_per_evaluation_batch(self) -> float:
+        return _EVALUATION_COST * float(np.median(self._step_seconds or [0.0]))
+
+    def affordable_batches(self, indices: np.ndarray) -> int:
+        """How many batches of an evaluation fit into a tenth of the time limit."""
+        needed = -(-len(indices) // (self.settings.batch_size * self.trainer.world_size))
+        seconds = self._seconds_per_evaluation_batch()
+        return min(needed, max(2, int(0.1 * self.settings.max_time / seconds))) if seconds else needed
+
+    def on_validation_start(self) -> None:
+        # Fixed once, so that all epochs are judged on the same events.
+        self.state.setdefault("validation_batches", self.affordable_batches(self.split.validation))
+
+    def validation_step(self, batch: dict[str, Any], index: int) -> None:
+        if index < self.state["validation_batches"]:
+            self.collect(batch)
+
+    def collect(self, batch: dict[str, Any]) -> None:
+        """Predict a batch, for `gathered`."""
+        outputs = {f"out:{k}": v.float() for k, v in self.network(batch["inputs"]).items()}
+        self._predictions.append(outputs | batch["targets"])
+
+    def gathered(self) -> tuple[Tensors, Tensors]:
+        """The outputs and targets collected on all devices."""
+        mine, self._predictions = _joined(self._predictions), []
+        parts = [mine] * self.trainer.world_size
+        if len(parts) > 1:
+            torch.distributed.all_gather_object(parts, mine)
+        both = _joined(parts)
+        return {k.removeprefix("out:"): v for k, v in both.items() if k.startswith("out:")}, both
+
+    def on_validation_epoch_end(self) -> None:
+        state, settings = self.state, self.settings
+        outputs, targets = self.gathered()
+        found = figures(outputs, targets, settings.regression_weight)
+        row = dict(
+            epoch=self.current_epoch + 1,
+            step=self.global_step,
+            learning_rate=self.trainer.optimizers[0].param_groups[0]["lr"],
+            train_loss=float(torch.stack(self._step_losses).mean()),
+            **{f"validation_{name}": value for name, value in found.items()},
+        )
+        self._step_losses = []
+        state["history"].append(row)
+        if self.trainer.is_global_zero:
+            log.info(", ".join(f"{name} {value:.4g}" for name, value in row.items()))
+
+        state["stalled"] += 1
+        if found["loss"] < state["best_loss"]:
+            weights = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
+            state.update(best=weights, best_loss=found["loss"], stalled=0)
+            state.update(best_epoch=row["epoch"], best_predictions=(outputs, targets))
+        if settings.schedule == "plateau" and state["stalled"]:
+            if state["stalled"] >= settings.stop_epochs:
+                self.trainer.should_stop = True
+            elif state["stalled"] % settings.plateau_epochs == 0:
+                state["factor"] *= settings.plateau_factor
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        seconds = self.state["seconds"] + time.monotonic() - self._fit_started
+        checkpoint["training"] = self.state | dict(seconds=seconds)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.state = checkpoint["training"]
+
+
+def _joined(parts: list[Tensors]) -> Tensors:
+    return {name: torch.cat([part[name] for part in parts]).cpu() for name in parts[0]}
