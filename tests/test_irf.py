@@ -20,12 +20,12 @@ SEPARATION = {"GNN": 2.5, "BDT": 1.0}  # between the classes' scores, in standar
 BLUR_DEG = {"GNN": 0.05, "HillasReconstructor": 0.1, "BDTDisp": 0.2}
 
 
-def write_dl2(path, primary, prefixes, n_telescopes):
-    """The sample's true showers, blurred into the DL2 tables that ``prefixes`` names by group."""
+def write_dl2(path, primary, tables, n_telescopes):
+    """The sample's true showers, blurred into a DL2 table for each group and prefix."""
     write_dl1(sample_runs(primary)[:1], path, events=slice(1000))
     truth = QTable(read_table(path, "/simulation/event/subarray/shower"))
     rng, n = np.random.default_rng(list(primary.encode())), len(truth)
-    for group, prefix in ((group, prefix) for group in prefixes for prefix in prefixes[group]):
+    for group, prefix in tables:
         if group == "particle_type":
             shift = SEPARATION[prefix] * (primary == "gamma")
             columns = {"prediction": expit(rng.normal(shift, 1, n))}
@@ -44,26 +44,28 @@ def write_dl2(path, primary, prefixes, n_telescopes):
         write_table(table, path, f"/dl2/event/subarray/{group}/{prefix}")
 
 
-def write_folder(folder, prefixes, n_telescopes):
+def write_folder(folder, tables, n_telescopes):
     for primary in ("gamma", "proton"):
-        write_dl2(folder / f"{primary}.h5", primary, prefixes, n_telescopes)
+        write_dl2(folder / f"{primary}.h5", primary, tables, n_telescopes)
     return folder
 
 
 @pytest.fixture(scope="module")
 def with_baseline(tmp_path_factory):
-    prefixes = dict(
-        particle_type=["GNN", "BDT"],
-        energy=["BDTEnergy"],
-        geometry=["HillasReconstructor", "BDTDisp"],
-    )
-    return write_folder(tmp_path_factory.mktemp("with_baseline"), prefixes, n_telescopes=3)
+    tables = [
+        ("particle_type", "GNN"),
+        ("particle_type", "BDT"),
+        ("energy", "BDTEnergy"),
+        ("geometry", "HillasReconstructor"),
+        ("geometry", "BDTDisp"),
+    ]
+    return write_folder(tmp_path_factory.mktemp("with_baseline"), tables, n_telescopes=3)
 
 
 @pytest.fixture(scope="module")
 def mono_gnn_alone(tmp_path_factory):
-    prefixes = dict.fromkeys(["particle_type", "energy", "geometry"], ["GNN"])
-    return write_folder(tmp_path_factory.mktemp("gnn_alone"), prefixes, n_telescopes=1)
+    tables = [(group, "GNN") for group in ("particle_type", "energy", "geometry")]
+    return write_folder(tmp_path_factory.mktemp("gnn_alone"), tables, n_telescopes=1)
 
 
 def run_irf_tools(folder, name, optimizer=None):
