@@ -43,6 +43,8 @@ class Model:
     seen_showers: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
     #: the training's settings, its curves under "history" and its figures under "test"
     record: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: identifies the model's file; empty until it is saved
+    checksum: str = ""
 
     @property
     def mono(self) -> bool:

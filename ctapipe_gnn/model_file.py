@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ def save_model(model: Model, path: PathLike) -> None:
     for name, layout in (("layout", model.layout), ("ignored", model.ignored)):
         values[name], geometry = layout.to_stored(name)
         arrays.update(geometry)
-    values["sha256"] = _digest(values, arrays)
+    model.checksum = values["sha256"] = _digest(values, arrays)
     with atomic_output(path) as partial:
         partial.write_bytes(safetensors.numpy.save(arrays, {_KEY: json.dumps(values)}))
 
@@ -69,9 +69,9 @@ def load_model(path: PathLike) -> Model:
                     f"up to {FORMAT_VERSION}. Upgrade ctapipe_gnn."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if values.pop("sha256") != _digest(values, arrays):
+        if (checksum := values.pop("sha256")) != _digest(values, arrays):
             raise ValueError("its checksum is wrong")
-        return _assemble(values, arrays)
+        return replace(_assemble(values, arrays), checksum=checksum)
     except InputError as error:
         raise InputError(f"Cannot use the model '{path}'. {error}") from error
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:

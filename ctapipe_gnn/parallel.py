@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -26,7 +27,7 @@ def map_ahead(
     items: Iterable[Item],
     n_threads: int,
     initializer: Callable[[], None] | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`map` on threads that stay a bounded number of items ahead; on none for ``n_threads=0``."""
     if n_threads == 0:
         yield from map(function, items)
@@ -42,3 +43,10 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def worth_processes(inputs: Sequence[Path]) -> int:
+    """How many processes repay their start-up on these files; 1 means this one alone."""
+    # Raw data take about a hundred times as long a byte as DL1 does.
+    work = sum(path.stat().st_size * (1 if path.suffix in (".h5", ".hdf5") else 100) for path in inputs)
+    return max(1, min(available_cores(), len(inputs), work // 2_000_000_000))

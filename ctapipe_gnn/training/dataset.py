@@ -53,6 +53,7 @@ class Dataset:
         self.paths, self.names = [], []
         #: for each shard, the index in `layout` of its telescopes
         self.telescopes_of: list[np.ndarray] = []
+        self.tel_ids: set[int] = set()
         columns = []
         for number, (shard, signal) in enumerate(shards):
             records = shard.records
@@ -61,6 +62,7 @@ class Dataset:
             self.names.append(shard.name)
             self.telescopes_of.append(used.add(shard.layout))
             ignored.add(shard.ignored)
+            self.tel_ids.update(shard.layout.tel_ids.tolist())
 
             image_ptr, images = pointers(shard.n_images), shard.images
             first_pixel = pointers(shard.layout.n_pixels[images["telescope"]])[image_ptr[:-1]]

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ..events import RECORD, Events
 from ..files import atomic_output
-from ..graphs.builder import GraphBuilder, Inspected
+from ..graphs.builder import GraphBuilder
 from ..layout import Layout
+from ..parallel import map_ahead
 
 FORMAT_VERSION = 1
 #: Larger events are left out of training, where one would decide the memory of its batch.
@@ -51,7 +51,11 @@ class Shard:
 
 
 def write_shard(
-    path: Path, batches: Iterable[Events], layouts: tuple[Layout, Layout], builder: GraphBuilder
+    path: Path,
+    batches: Iterable[Events],
+    layouts: tuple[Layout, Layout],
+    builder: GraphBuilder,
+    n_threads: int = 0,
 ) -> None:
     """Store the selected events. ``layouts`` are the telescopes used and those ignored."""
     index = dict(
@@ -61,9 +65,8 @@ def write_shard(
         images=[np.empty(0, IMAGE)],
     )
     with atomic_output(path) as partial, partial.open("wb") as file:
-        for batch in batches:
-            events, images = _selected(builder.inspect(batch), builder)
-            file.write(_pack_pixels(events))
+        for events, images, pixels in map_ahead(lambda b: _selected(b, builder), batches, n_threads):
+            file.write(pixels)
             index["records"].append(events.records)
             index["n_images"].append(np.diff(events.image_ptr).astype(np.int16))
             index["silent"].append(np.packbits(events.silent, axis=1))
@@ -91,8 +94,8 @@ def read_shard(path: Path, name: str) -> Shard:
     return Shard(path, name, layout, ignored, *index)
 
 
-def _selected(inspected: Inspected, builder: GraphBuilder) -> tuple[Events, np.ndarray]:
-    events, cleaned, selection = inspected
+def _selected(batch: Events, builder: GraphBuilder) -> tuple[Events, np.ndarray, bytes]:
+    events, cleaned, selection = builder.inspect(batch)
     images = np.zeros(len(events.telescope), IMAGE)
     images["telescope"], images["pointing"] = events.telescope, events.pointing
     for name in ("size", "noise", "has_times", "lacks_pixels"):
@@ -101,7 +104,8 @@ def _selected(inspected: Inspected, builder: GraphBuilder) -> tuple[Events, np.n
     if kept.any():
         near = np.add.reduceat(cleaned.ring <= builder.settings.rings, events.images.ptr[:-1])
         kept = kept & (np.bincount(events.event_of_image, near, len(kept)) <= MAX_TRAINING_NODES)
-    return events.take(np.flatnonzero(kept)), images[kept[events.event_of_image]]
+    selected = events.take(np.flatnonzero(kept))
+    return selected, images[kept[events.event_of_image]], _pack_pixels(selected)
 
 
 def _pack_pixels(events: Events) -> bytes:
@@ -111,4 +115,4 @@ def _pack_pixels(events: Events) -> bytes:
         charge, time = events.charge[start:stop], events.time[start:stop]
         reference = time[np.where(np.isnan(time), -np.inf, charge).argmax()]
         pixels[start:stop, 1] -= reference
-    return torch.from_numpy(pixels).clamp_(-65000, 65000).half().numpy().tobytes()
+    return pixels.clip(-65000, 65000, out=pixels).astype(np.float16).tobytes()

@@ -1,0 +1,104 @@
+"""From one input file to one DL2 file."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import tables
+from ctapipe.containers import ArrayEventContainer
+from ctapipe.core import Provenance
+from ctapipe.io import DataWriter
+from traitlets.config import Config
+
+from .configuration import ConfigLike, to_config
+from .files import PathLike, atomic_output, check_output
+from .io.dl1 import DL1Reader
+from .io.dl2 import check_prefix, copy_without_images, quiet_pytables, write_scores
+from .io.event_source import SourceReader
+from .io.opening import open_input
+from .model import Model
+from .scorer import Scorer
+from .scoring import as_model, score_all
+
+
+def apply_file(
+    model: Model | PathLike,
+    input: PathLike,
+    output: PathLike,
+    *,
+    prefix: str = "GNN",
+    write_images: bool = True,
+    overwrite: bool = False,
+    allowed_tels: Collection[int] | None = None,
+    chunk_size: int | None = None,
+    device: str = "auto",
+    n_threads: int | None = None,
+    focal_length_choice: str | None = None,
+    config: ConfigLike = None,
+) -> tuple[int, int]:
+    """Write the input's content and the model's scores to a new DL2 file.
+
+    ``write_images=False`` leaves the camera images out; the other options are those of
+    `score_file`. Returns the numbers of events and of scored events.
+    """
+    check_output(output, [input] if isinstance(model, Model) else [input, model], overwrite)
+    check_prefix(prefix)
+    model, settings = as_model(model), to_config(config, focal_length_choice)
+    with open_input(input, settings) as reader, atomic_output(output) as partial:
+        scorer = Scorer(model, reader.subarray, allowed_tels, device)
+        if isinstance(reader, SourceReader):
+            carrying_over = _writing_events(reader, partial, write_images, settings)
+        else:
+            assert isinstance(reader, DL1Reader)
+            check_prefix(prefix, reader.file)
+            carrying_over = _copying(reader, partial, write_images)
+        try:
+            with carrying_over:
+                by_event, by_image = score_all(scorer, reader, chunk_size, n_threads)
+            write_scores(
+                partial, by_event, by_image, model.tasks, prefix, model.checksum, write_images
+            )
+        except (OSError, tables.HDF5ExtError) as error:
+            cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
+            raise OSError(f"Cannot write '{output}' ({cause}). Is the disk full?") from error
+    return len(by_event["is_valid"]), int(by_event["is_valid"].sum())
+
+
+@contextmanager
+def _copying(reader: DL1Reader, path: Path, with_images: bool) -> Iterator[None]:
+    """Copy the input while it is scored; byte for byte, so that nothing is compressed again."""
+    if not with_images:
+        yield
+        copy_without_images(reader.file, path)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        copied = pool.submit(shutil.copyfile, reader.path, path)
+        yield
+        copied.result()
+
+
+@contextmanager
+def _writing_events(
+    reader: SourceReader, path: Path, with_images: bool, config: Config
+) -> Iterator[None]:
+    """Have ctapipe write each calibrated event as DL1."""
+    source = reader.source
+
+    def write_event(event: ArrayEventContainer) -> None:
+        for tel_id in event.dl1.tel if with_images and source.is_simulation else ():
+            # ctapipe cannot read images without true ones; -1 is its mark for unknown.
+            if (truth := event.simulation.tel[tel_id]).true_image is None:
+                truth.true_image = np.full(event.dl1.tel[tel_id].image.shape[-1], -1, np.int32)
+        writer(event)
+
+    # An activity of its own keeps the hidden file's name out of the tool's provenance.
+    with Provenance().activity("write DL1"), quiet_pytables():
+        levels = dict(write_dl1_images=with_images, write_dl1_parameters=False, write_dl2=False)
+        with DataWriter(source, output_path=path, config=config, **levels) as writer:
+            reader.on_event = write_event
+            yield
+            if source.is_simulation:
+                writer.write_simulated_shower_distributions(source.simulated_shower_distributions)

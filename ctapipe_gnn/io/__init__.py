@@ -1,0 +1,1 @@
+"""Events from files, through ctapipe, and DL2 back to files."""

@@ -1,0 +1,67 @@
+"""Rows of ctapipe's image tables, several times faster than PyTables reads them.
+
+The time there goes into HDF5's checksum and type conversion. Here the compressed chunks are
+fetched as they are, checked, and unpacked without holding the GIL.
+"""
+
+from collections.abc import Iterator
+
+import blosc2
+import numpy as np
+import tables
+
+from ..compiled import kernel
+
+_CHECKSUM_BYTES = 4
+
+
+class Rows:
+    """Reads a table chunk by chunk."""
+
+    def __init__(self, table: tables.Table):
+        self.table = table
+        self._chunk_rows = int((table.chunkshape or (64,))[0])
+        self._last: tuple[int, np.ndarray] | None = None
+        self._is_direct = bool(table.nrows) and str(table.filters.complib).startswith("blosc:")
+        if self._is_direct:
+            # Other writers may order their filters or pad their rows otherwise.
+            self._is_direct = self._chunk(0).tobytes() == table[: self._chunk_rows].tobytes()
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self._chunk, range(0, self.table.nrows, self._chunk_rows))
+
+    def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Each chunk with some of ``rows``: it, their numbers in it, their places in ``rows``."""
+        order = np.argsort(rows, kind="stable")
+        chunks, within = np.divmod(rows[order], self._chunk_rows)
+        bounds = [0, *(np.flatnonzero(np.diff(chunks)) + 1), len(rows)] if len(rows) else []
+        for first, last in zip(bounds, bounds[1:]):
+            start = int(chunks[first]) * self._chunk_rows
+            if self._last is None or self._last[0] != start:
+                self._last = start, self._chunk(start)
+            yield self._last[1], within[first:last], order[first:last]
+
+    def _chunk(self, start: int) -> np.ndarray:
+        table = self.table
+        if self._is_direct and table.chunk_info((start,)).filter_mask == 0:
+            raw = np.frombuffer(table.read_chunk((start,)), np.uint8)
+            if not table.filters.fletcher32 or _passes_fletcher32(raw):
+                packed = raw[:-_CHECKSUM_BYTES] if table.filters.fletcher32 else raw
+                unpacked = blosc2.decompress2(packed, nthreads=1)
+                return np.frombuffer(unpacked, table.dtype, min(self._chunk_rows, table.nrows - start))
+        return table[start : start + self._chunk_rows]  # raises if the checksum is wrong
+
+
+@kernel
+def _passes_fletcher32(raw: np.ndarray) -> bool:
+    n_bytes = len(raw) - _CHECKSUM_BYTES
+    n_words = n_bytes // 2
+    odd = n_bytes - 2 * n_words
+    low = high = odd * np.int64(raw[n_bytes - 1]) * 256
+    for word in range(n_words):
+        value = np.int64(raw[2 * word]) * 256 + np.int64(raw[2 * word + 1])
+        low += value
+        high += value * (n_words + odd - word)
+    stored_low = np.int64(raw[n_bytes]) + 256 * np.int64(raw[n_bytes + 1])
+    stored_high = np.int64(raw[n_bytes + 2]) + 256 * np.int64(raw[n_bytes + 3])
+    return (low - stored_low) % 65535 == 0 and (high - stored_high) % 65535 == 0

@@ -1,0 +1,29 @@
+# The mono TAGConv network and its training, after Glombitza et al. (2023).
+# `--architecture tagconv` starts from these values; your own configuration overrides them.
+GNNTrainer:
+  architecture: tagconv
+  mono: true
+  network_options: {width: 130, layers: 6, residual_blocks: 2}
+TelescopeCuts:
+  picture_threshold_pe: 7.0
+  boundary_threshold_pe: 4.0
+  min_size_pe: 80.0
+GraphSettings:
+  rings: 4
+  k: 6
+AugmentationSettings:
+  share: 0.0
+  gain_spread: 0.0
+  mirror: false
+TrainingSettings:
+  batch_size: 96
+  optimizer: amsgrad
+  learning_rate: 0.005
+  weight_decay: 0.0
+  schedule: plateau
+  plateau_factor: 0.33
+  plateau_epochs: 5
+  stop_epochs: 10
+  max_epochs: 1000
+  validation_share: 0.1
+  test_share: 0.15

@@ -1,0 +1,133 @@
+"""``ctapipe-apply-gnn``"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ctapipe.calib import CameraCalibrator
+from ctapipe.core import Provenance, traits
+from ctapipe.io import EventSource
+from traitlets import CUnicode
+from tqdm import tqdm
+
+from ..configuration import flattened
+from ..errors import InputError
+from ..files import check_output, find_files
+from .base import GNNTool
+
+
+class ApplyGNNTool(GNNTool):
+    """Score DL1 or sim_telarray files with a trained graph network, and write DL2."""
+
+    name = "ctapipe-apply-gnn"
+    description = __doc__
+    examples = """
+    ctapipe-apply-gnn --model model.safetensors --input run.dl1.h5 --output run.dl2.h5
+    ctapipe-apply-gnn --model model.safetensors --input dl1/ --output-dir dl2/
+    """
+
+    model_path = traits.Path(
+        default_value=None, allow_none=True, help="The model, from ctapipe-train-gnn."
+    ).tag(config=True)
+    inputs = traits.List(CUnicode(), help="Files, folders or patterns.").tag(config=True)
+    output_path = traits.Path(
+        default_value=None, allow_none=True, help="The DL2 file for a single input."
+    ).tag(config=True)
+    output_dir = traits.Path(
+        default_value=None,
+        allow_none=True,
+        file_ok=False,
+        help="The folder for many inputs' DL2 files. Finished ones are skipped.",
+    ).tag(config=True)
+    prefix = traits.Unicode("GNN", help="Name of the results in DL2.").tag(config=True)
+    write_images = traits.Bool(True, help="Keep the camera images in the output.").tag(config=True)
+    allowed_tels = traits.Set(
+        traits.CInt(), help="Score these telescopes, in place of those that the model picks."
+    ).tag(config=True)
+    chunk_size = traits.Int(
+        None, allow_none=True, min=1, help="Events read at a time; by their pixels if unset."
+    ).tag(config=True)
+    device = traits.Enum(
+        ["auto", "cpu", "cuda"], default_value="auto", help="'auto' uses a GPU if there is one."
+    ).tag(config=True)
+    n_jobs = traits.Int(
+        None, allow_none=True, min=1, help="Files scored at a time; by the cores given if unset."
+    ).tag(config=True)
+    scheduler = traits.Unicode(
+        "", help="Address of a Dask scheduler whose workers score the files."
+    ).tag(config=True)
+
+    aliases = {
+        ("m", "model"): "ApplyGNNTool.model_path",
+        ("i", "input"): "ApplyGNNTool.inputs",
+        ("o", "output"): "ApplyGNNTool.output_path",
+        "output-dir": "ApplyGNNTool.output_dir",
+        "prefix": "ApplyGNNTool.prefix",
+        ("t", "allowed-tels"): "ApplyGNNTool.allowed_tels",
+        "chunk-size": "ApplyGNNTool.chunk_size",
+        "device": "ApplyGNNTool.device",
+        "n-jobs": "ApplyGNNTool.n_jobs",
+        "scheduler": "ApplyGNNTool.scheduler",
+    }
+    flags = {
+        "no-images": ({"ApplyGNNTool": {"write_images": False}}, "Leave the camera images out."),
+    }
+    classes = [CameraCalibrator, *traits.classes_with_traits(EventSource)]
+
+    def prepare(self) -> None:
+        if self.model_path is None or not self.inputs:
+            raise InputError("Give a model with --model, and the events with --input.")
+        if (self.output_path is None) == (self.output_dir is None):
+            raise InputError("Give either --output for one input, or --output-dir for many.")
+        self.files = find_files(self.inputs)
+        if self.output_path is not None and self.output_path.is_dir():
+            self.output_dir, self.output_path = self.output_path, None
+        if self.output_path is None:
+            return
+        if len(self.files) > 1 or self.scheduler:
+            raise InputError("Many inputs, and a scheduler, need a folder: give --output-dir.")
+        check_output(self.output_path, [*self.files, self.model_path], self.overwrite)
+
+    def work(self) -> None:
+        names = ("prefix", "write_images", "overwrite", "allowed_tels", "chunk_size", "device")
+        options = {name: getattr(self, name) for name in names} | dict(config=flattened(self))
+        Provenance().add_input_file(self.model_path, role="GNN model", add_meta=False)
+        if self.output_dir is not None:
+            self._apply_many(options)
+            return
+        from ..applying import apply_file
+
+        n_events, n_scored = apply_file(self.model_path, self.files[0], self.output_path, **options)
+        _record(self.files[0], self.output_path)
+        self.report(f"Wrote {self.output_path}: {n_scored} of {n_events} events scored")
+
+    def _apply_many(self, options: dict[str, Any]) -> None:
+        from ..production import apply_files
+
+        outcomes = apply_files(
+            self.model_path, self.files, self.output_dir, self.n_jobs, self.scheduler, **options
+        )
+        counts: Counter[str] = Counter()
+        failed = []
+        for outcome in tqdm(outcomes, total=len(self.files), unit="file", disable=None):
+            counts[outcome.status] += 1
+            for message in outcome.messages:
+                (self.log.error if outcome.status == "failed" else self.log.warning)("%s", message)
+            if outcome.status == "failed":
+                failed.append(str(outcome.input))
+            elif outcome.status == "written":
+                _record(outcome.input, outcome.output)
+        self.report(", ".join(f"{counts[s]} {s}" for s in ("written", "skipped", "failed")))
+        if failed:
+            raise InputError("These inputs failed, as told above: " + ", ".join(sorted(failed)))
+
+
+def _record(input: Path, output: Path) -> None:
+    Provenance().add_input_file(input, role="events", add_meta=False)
+    Provenance().add_output_file(output, role="DL2", add_meta=False)
+
+
+main = ApplyGNNTool.main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""Training from files: the Component behind ``ctapipe-train-gnn``, and `train` for notebooks."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from astropy.table import Table
+from ctapipe.core import Component, traits
+from traitlets.config import Config
+
+from .components import SECTIONS, TelescopeCuts
+from .configuration import ConfigLike, check_name, flattened, read_yaml, to_config
+from .errors import InputError
+from .files import PathLike, atomic_output, check_output, find_files
+from .settings import TASKS
+
+if TYPE_CHECKING:
+    from .model import Model
+    from .training.fit import Recipe
+
+CONFIGURATIONS = Path(__file__).parent / "resources" / "configs"
+Files = PathLike | Iterable[PathLike]
+
+
+class GNNTrainer(Component):
+    """Trains a graph network on files of signal and background events."""
+
+    architecture = traits.Unicode(
+        "showernet", help="'showernet', the published 'tagconv' or 'edgeconv', or a plugin's name."
+    ).tag(config=True)
+    network_options = traits.Dict(help="Arguments of the network, such as its widths.").tag(
+        config=True
+    )
+    tasks = traits.List(
+        traits.Enum(TASKS), default_value=["particle_type"], minlen=1, help=f"Some of {TASKS}."
+    ).tag(config=True)
+    allowed_tels = traits.Set(
+        traits.CInt(), help="Ids of the telescopes to use; all if empty. One means mono."
+    ).tag(config=True)
+    mono = traits.Bool(False, help="Score each image by itself, with one network for all.").tag(
+        config=True
+    )
+    store = traits.Path(
+        default_value=None,
+        allow_none=True,
+        file_ok=False,
+        help="Folder of the graph store and the checkpoints; 'gnn-store' beside the output if unset.",
+    ).tag(config=True)
+
+    def __call__(
+        self, signal: Files, background: Files = (), output: PathLike | None = None
+    ) -> "Model | None":
+        """Train, and write the model and its curves. Of several processes, one gets the model."""
+        started = time.monotonic()
+        from .model_file import save_model
+        from .storing import fill_store
+        from .training.dataset import Dataset
+        from .training.fit import fit
+        from .training.store import read_shard
+
+        files = self.find_inputs(signal, background)
+        recipe, config = self._recipe(self._is_mono(next(iter(files))))
+        store = self.store or Path(output or "model").parent / "gnn-store"
+        self.log.info("Graph store: %s", store)
+        shards = fill_store(store, list(files), recipe.builder, self.allowed_tels, config)
+        data = Dataset(
+            (read_shard(shard, str(path)), is_signal)
+            for shard, (path, is_signal) in zip(shards, files.items())
+        )
+
+        if missing := sorted(self.allowed_tels - data.tel_ids):
+            raise InputError(f"No file has telescope {missing[0]}. Correct --allowed-tels.")
+        model = fit(data, recipe, store, started)
+        if model is not None and output is not None:
+            save_model(model, output)
+            with atomic_output(curves_path(output)) as partial:
+                Table(model.record["history"]).write(partial, format="ascii.ecsv")
+        return model
+
+    def find_inputs(self, signal: Files, background: Files) -> dict[Path, bool]:
+        """Each file, and whether it is signal."""
+        signal_files, background_files = find_files(signal), find_files(background)
+        if not signal_files:
+            raise InputError("Give the gamma files with --signal.")
+        if "particle_type" not in self.tasks:
+            background_files = []
+        elif not background_files:
+            raise InputError("Give the proton files with --background.")
+        resolved = {path.resolve() for path in signal_files}
+        for path in (path for path in background_files if path.resolve() in resolved):
+            raise InputError(f"'{path}' is given as both signal and background. Give it once.")
+        return dict.fromkeys(signal_files, True) | dict.fromkeys(background_files, False)
+
+    def _is_mono(self, path: Path) -> bool:
+        from .io.opening import open_input
+
+        if self.mono or self.allowed_tels:
+            return self.mono or len(self.allowed_tels) == 1
+        with open_input(path, flattened(self)) as reader:
+            return reader.subarray.n_tels == 1
+
+    def _recipe(self, mono: bool) -> tuple["Recipe", Config]:
+        """The user's settings over the architecture's, and the configuration to read files with."""
+        from .networks import network_class
+        from .training.fit import Recipe
+
+        network_class(self.architecture)
+        shipped = CONFIGURATIONS / f"{self.architecture}_{'mono' if mono else 'stereo'}.yaml"
+        config = read_yaml(shipped) if shipped.is_file() else Config()
+        options = config.GNNTrainer.get("network_options", {}) | self.network_options
+        config.merge(flattened(self))
+        sections = []
+        for cls in SECTIONS:
+            given = cls(config=config).trait_values(config=True)
+            sections.append(cls.values(**{k: v for k, v in given.items() if v is not None}))
+        tasks = tuple(task for task in TASKS if task in self.tasks)
+        return Recipe(self.architecture, options, tasks, mono, *sections), config
+
+
+def curves_path(output: PathLike) -> Path:
+    return Path(output).with_suffix(".curves.ecsv")
+
+
+def train(
+    signal: Files,
+    background: Files = (),
+    output: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    focal_length_choice: str | None = None,
+    config: ConfigLike = None,
+    **options: Any,
+) -> "Model":
+    """Train a model, and write it to ``output`` if that is given.
+
+    Parameters
+    ----------
+    signal, background : paths, folders or patterns
+    output : path, optional
+    overwrite : bool
+    focal_length_choice : str, optional
+        ctapipe's option, for files without an effective focal length.
+    config : path or dict, optional
+        As for ``ctapipe-train-gnn``.
+    **options
+        Any option of `GNNTrainer`, ``TrainingSettings``, ``GraphSettings``,
+        ``AugmentationSettings`` or ``TelescopeCuts``, such as ``architecture``,
+        ``allowed_tels`` or ``max_time``.
+    """
+    settings = to_config(config, focal_length_choice)
+    owners = {
+        name: cls.__name__
+        for cls in (GNNTrainer, TelescopeCuts, *SECTIONS)
+        for name in cls.class_trait_names(config=True)
+    }
+    for name, value in options.items():
+        check_name("option", name, list(owners))
+        settings[owners[name]][name] = value
+    trainer = GNNTrainer(config=settings)
+    if output is not None:
+        check_output(output, trainer.find_inputs(signal, background), overwrite)
+    return trainer(signal, background, output)  # type: ignore[return-value]
