@@ -12,7 +12,8 @@ from torch.utils.checkpoint import checkpoint
 from ..events import owners
 from ..graphs.batch import Nodes
 from .base import Inputs
-from .ops import dense, group_mean, multiply, sparse
+from .dense import dense
+from .ops import group_mean, multiply, sparse
 from .published import PublishedNetwork
 
 
@@ -35,7 +36,7 @@ class EdgeLayer(nn.Module):
         mean = partial(multiply, inputs["edge_mean"])
         if self.training:
             edges = _first_layer(x, weights[0], None, inputs)
-            following = [partial(F.linear, weight=weight) for weight in weights[1:]]
+            following = [partial(dense, weight=weight) for weight in weights[1:]]
             for norm, then in zip(self.norms, [*following, mean]):
                 edges = _normalise_and(then, edges, norm)
             return F.silu(edges)

@@ -1,4 +1,4 @@
-"""The few operations in which the networks spend their time."""
+"""Moving values between nodes, edges, graphs and events."""
 
 from typing import Any, NamedTuple
 
@@ -6,14 +6,10 @@ import numpy as np
 import scipy.sparse
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..compiled import kernel
 from ..events import owners
-
-_ONEDNN_ACTIVATIONS = {None: "none", "relu": "relu", "silu": "swish"}
-# oneDNN compiles a kernel for each new shape, which small products do not repay.
-_ONEDNN_MIN_ROWS = 128
 
 
 class Sparse(NamedTuple):
@@ -109,29 +105,3 @@ def group_mean(ptr: np.ndarray, column: np.ndarray, n_columns: int, training: bo
     """The matrix that averages the rows ``column[ptr[g]:ptr[g + 1]]``."""
     weight = (1 / np.maximum(np.diff(ptr), 1)).astype(np.float32)[owners(ptr)]
     return sparse(ptr, column, weight, n_columns, training)
-
-
-def dense(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None = None) -> Tensor:
-    """A linear layer and its activation. On AMD CPUs oneDNN is twice as fast as torch's default."""
-    if (
-        not (torch.is_grad_enabled() or torch.compiler.is_exporting())
-        and x.is_cpu
-        and x.shape[0] >= _ONEDNN_MIN_ROWS
-        and not torch.is_autocast_enabled("cpu")
-        and torch.backends.mkldnn.is_available()
-    ):
-        fused = _ONEDNN_ACTIVATIONS[activation]
-        return torch.ops.mkldnn._linear_pointwise(x, weight.contiguous(), bias, fused, [], "")
-    x = F.linear(x, weight, bias)
-    return getattr(F, activation)(x) if activation else x
-
-
-class Dense(nn.Linear):
-    """`dense` as a module."""
-
-    def __init__(self, n_in: int, n_out: int, activation: str | None = None, bias: bool = True):
-        super().__init__(n_in, n_out, bias)
-        self.activation = activation
-
-    def forward(self, input: Tensor) -> Tensor:
-        return dense(input, self.weight, self.bias, self.activation)

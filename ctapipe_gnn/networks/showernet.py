@@ -13,7 +13,8 @@ from ..graphs import lattice, stereo
 from ..graphs.batch import Graphs, Nodes
 from ..graphs.builder import N_IMAGE_FEATURES
 from .base import Heads, Inputs, Network, Outputs
-from .ops import Dense, group_mean, max_pool, multiply, sparse
+from .dense import Dense
+from .ops import group_mean, max_pool, multiply, sparse
 
 _N_MOMENTS = 4
 _N_SUMS = 3
@@ -48,7 +49,7 @@ class ImageLayer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.ends = Dense(width, 2 * width)
         self.pair = Dense(stereo.N_PAIR_FEATURES, width, bias=False)
-        self.attention = nn.Linear(width, _N_HEADS)
+        self.attention = Dense(width, _N_HEADS)
         self.out = Dense(width, width)
         self.mix = _feed_forward(width, dropout)
 
@@ -56,7 +57,8 @@ class ImageLayer(nn.Module):
         own, other = self.ends(self.norm(h)).chunk(2, dim=1)
         pairs = self.pair(inputs["pair_x"]) + multiply(inputs["partner"], other)
         message = F.silu(pairs.view(h.shape[0], -1, h.shape[1]) + own[:, None])
-        weight = (self.attention(message) + inputs["padding"]).softmax(dim=1).to(message.dtype)
+        score = self.attention(message.flatten(0, 1)).view(h.shape[0], -1, _N_HEADS)
+        weight = (score + inputs["padding"]).softmax(dim=1).to(message.dtype)
         heard = (message.unflatten(2, (_N_HEADS, -1)) * weight[..., None]).sum(dim=1)
         h = h + self.out(heard.flatten(1))
         return h + self.mix(h)

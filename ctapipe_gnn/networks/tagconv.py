@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ..graphs.batch import Nodes
 from .base import Inputs
-from .ops import Dense, group_mean, multiply
+from .dense import Dense
+from .ops import group_mean, multiply
 from .published import PublishedNetwork
 
 _HOPS = 2

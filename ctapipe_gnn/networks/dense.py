@@ -1,0 +1,98 @@
+"""Linear layers for a number of rows that changes with every batch.
+
+On the CPU, oneDNN runs the bfloat16 products of training, and is twice as fast as torch's default
+for the float32 ones of scoring on AMD processors. But it compiles and keeps a kernel for each new
+shape, a millisecond each time. So rows are padded to one of a few counts.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_FUSED = {None: "none", "relu": "relu", "silu": "swish"}
+_MIN_SCORING_ROWS = 512
+#: Up to here, copying all rows costs less than a second product for the last few.
+_MAX_COPIED_ROWS = 4096
+
+
+def dense(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    """``activation(x @ weight.T + bias)`` for a two-dimensional ``x``."""
+    on_cpu = x.is_cpu and not torch.compiler.is_exporting()
+    if on_cpu and torch.is_autocast_enabled("cpu"):
+        x = _Linear.apply(x.bfloat16(), weight, bias)
+    elif (
+        on_cpu
+        and not torch.is_grad_enabled()
+        and len(x) >= _MIN_SCORING_ROWS
+        and torch.backends.mkldnn.is_available()
+    ):
+        product = torch.ops.mkldnn._linear_pointwise
+        return product(_padded(x), weight.contiguous(), bias, _FUSED[activation], [], "")[: len(x)]
+    else:
+        x = F.linear(x, weight, bias)
+    return getattr(F, activation)(x) if activation else x
+
+
+class Dense(nn.Linear):
+    """`dense` as a module."""
+
+    def __init__(self, n_in: int, n_out: int, activation: str | None = None, bias: bool = True):
+        super().__init__(n_in, n_out, bias)
+        self.activation = activation
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dense(input, self.weight, self.bias, self.activation)
+
+
+def _block(n_rows: int) -> int:
+    return max(32, 1 << max(n_rows.bit_length() - 4, 0))
+
+
+def _padded(x: Tensor, block: int | None = None) -> Tensor:
+    n_missing = -len(x) % (block or _block(len(x)))
+    return torch.cat([x, x.new_zeros(n_missing, x.shape[1])]) if n_missing else x
+
+
+def _pieces(x: Tensor) -> list[Tensor]:
+    """The rows of ``x`` and some zero rows, in one or two tensors of the usual heights."""
+    block = _block(len(x))
+    n_whole = len(x) // block * block
+    if len(x) <= _MAX_COPIED_ROWS or n_whole == len(x):
+        return [_padded(x)]
+    return [x[:n_whole], _padded(x[n_whole:], block)]
+
+
+def _product(pieces: list[Tensor], matrix: Tensor, bias: Tensor | None, n_rows: int) -> Tensor:
+    heights = [len(piece) for piece in pieces]
+    result = matrix.new_empty(sum(heights), matrix.shape[1])
+    for piece, out in zip(pieces, result.split(heights)):
+        if bias is None:
+            torch.mm(piece, matrix, out=out)
+        else:
+            torch.addmm(bias.to(matrix.dtype), piece, matrix, out=out)
+    return result[:n_rows]
+
+
+class _Linear(torch.autograd.Function):
+    """In bfloat16, with float32 weights."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        pieces, weight = _pieces(x), weight.bfloat16()
+        ctx.save_for_backward(weight, *pieces)
+        return _product(pieces, weight.T, bias, len(x)).detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (weight, *inputs), pieces = ctx.saved_tensors, _pieces(gradient)
+        for_x, _, for_bias = ctx.needs_input_grad
+        of_weight = [(piece.T @ x).float() for piece, x in zip(pieces, inputs)]
+        return (
+            _product(pieces, weight, None, len(gradient)) if for_x else None,
+            sum(of_weight[1:], of_weight[0]),
+            gradient.sum(dim=0).float() if for_bias else None,
+        )
