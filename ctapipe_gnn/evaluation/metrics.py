@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from ..compiled import kernel
 from ..errors import InputError
 
 _MIN_POOL = 2**18
@@ -222,7 +222,7 @@ def _rank(
     return order, is_signal, np.concatenate(weights)[order], corner
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _resample(
     is_signal: np.ndarray,
     weight: np.ndarray,
@@ -234,8 +234,8 @@ def _resample(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Walk along the ROC curve once; the inner loops over the samples are vectorised."""
     all_gammas = np.zeros(samples)
-    for event in np.flatnonzero(is_signal):
-        _add(all_gammas, weight[event], pool[start[event] :])
+    for gamma in np.flatnonzero(is_signal):
+        _add(all_gammas, weight[gamma], pool[start[gamma] :])
     gammas, protons, area = np.zeros(samples), np.zeros(samples), np.zeros(samples)
     up, right = np.zeros(samples), np.zeros(samples)
     passing = np.zeros((len(efficiencies), samples))
@@ -257,7 +257,7 @@ def _resample(
     return area / (gammas * protons), passing / np.where(gammas > 0, protons, np.nan)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _add(total: np.ndarray, weight: float, draws: np.ndarray) -> None:
     for i in range(len(total)):
         total[i] += weight * draws[i]

@@ -1,0 +1,165 @@
+"""DL2 files as one table of events, with a column for each reconstructed quantity."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tables
+from astropy.table import Table, vstack
+from ctapipe.io import read_table
+
+from ..errors import InputError
+from ..io.reader import is_shower
+from ..training.roles import select_role
+from .metrics import shower_ids
+from .options import Options
+from .parameters import size_and_distance
+
+_TRIGGER = "/dl1/event/subarray/trigger"
+_TRUTH = "/simulation/event/subarray/shower"
+_DL2 = "/dl2/event/subarray"
+
+# For each DL2 group: column of ours -> its suffix and unit in the file
+_GAMMANESS = {"gammaness": ("prediction", "")}
+_GROUPS = {
+    "classification": _GAMMANESS,
+    "particle_type": _GAMMANESS,
+    "energy": {"energy": ("energy", "TeV"), "energy_uncert": ("energy_uncert", "TeV")},
+    "geometry": {
+        "alt": ("alt", "deg"),
+        "az": ("az", "deg"),
+        "angle_uncert": ("ang_distance_uncert", "deg"),
+    },
+}
+_EXTRAS = {"size": "", "local_distance": "m", "noise": ""}
+
+
+def read_events(paths: Sequence[Path], role: str, options: Options) -> Table:
+    """The shower events of some files.
+
+    Parameters
+    ----------
+    paths : sequence of pathlib.Path
+        ctapipe DL2 files.
+    role : {"signal", "background", "observed"}
+        The truth in the files is checked against the first two.
+    options : Options
+
+    Returns
+    -------
+    astropy.table.Table
+        Plain numbers in TeV, degrees and metres; NaN where a value is not valid.
+
+        - ``file`` (index into ``paths``), ``obs_id``, ``multiplicity``;
+        - unless observed: ``true_energy``, ``true_alt``, ``true_az``, ``primary``, ``shower``;
+        - for each prefix ``P``: ``gammaness/P``, ``energy/P``, ``energy_uncert/P``, ``alt/P``,
+          ``az/P``, ``angle_uncert/P``, ``trained_on/P``, as far as it has them;
+        - ``size/P``, ``local_distance/P`` and ``noise/P`` of a GNN, or the first two from the
+          DL1 parameters, with an empty ``P``.
+
+        ``meta["partial"]`` lists the columns that some files lack. They are NaN or False there.
+    """
+    parts = [_read_file(path, role, options) for path in paths]
+    for index, part in enumerate(parts):
+        part["file"] = np.full(len(part), index)
+    parts = [part for part in parts if len(part)]
+    if not parts:
+        raise InputError(f"The {role} files hold no shower event. Give files with events.")
+    columns = {name: part[name].dtype for part in parts for name in part.colnames}
+    partial = set()
+    for part in parts:
+        for name in columns.keys() - set(part.colnames):
+            part[name] = False if columns[name].kind == "b" else np.nan
+            partial.add(name)
+    events = vstack(parts)
+    events.meta["partial"] = sorted(partial)
+    if role != "observed":
+        events["shower"] = shower_ids(*(events[f"true_{x}"] for x in ("energy", "alt", "az")))
+    return events
+
+
+def prefixes_with(quantity: str, *samples: Table) -> list[str]:
+    """The prefixes that have a quantity, such as ``"gammaness"``, in all files of all samples."""
+    names = set.intersection(
+        *(set(events.colnames) - set(events.meta.get("partial", ())) for events in samples)
+    )
+    return sorted(name.partition("/")[2] for name in names if name.startswith(f"{quantity}/"))
+
+
+def _read_file(path: Path, role: str, options: Options) -> Table:
+    try:
+        with tables.open_file(path) as file:
+            if "/configuration/instrument" not in file:
+                raise InputError(
+                    f"'{path}' is not a ctapipe file. Give the output of ctapipe-apply-gnn, "
+                    "ctapipe-apply-models or ctapipe-process."
+                )
+            return _read_tables(file, role, options) if _TRIGGER in file else Table()
+    except tables.HDF5ExtError as error:
+        raise InputError(
+            f"'{path}' cannot be read as HDF5: it is damaged, incomplete, still being written, or "
+            "of another format. Give a complete DL2 file."
+        ) from error
+
+
+def _read_tables(file: tables.File, role: str, options: Options) -> Table:
+    trigger = file.get_node(_TRIGGER).read()
+    if len(trigger) == 0:
+        return Table()
+    events = Table(
+        {"obs_id": trigger["obs_id"], "multiplicity": trigger["tels_with_trigger"].sum(axis=1)}
+    )
+    keep = is_shower(trigger["event_type"])
+    if role != "observed":
+        if _TRUTH not in file:
+            raise InputError(
+                f"'{file.filename}' has no simulated showers, so it cannot be {role}. "
+                "Give observed data as --observed."
+            )
+        truth = _read_aligned(file, _TRUTH, trigger)
+        for name, unit in [("true_energy", "TeV"), ("true_alt", "deg"), ("true_az", "deg")]:
+            events[name] = _values(truth, name, unit)
+        events["primary"] = primary = np.asarray(truth["true_shower_primary_id"])
+        energy = np.asarray(events["true_energy"])
+        keep &= select_role(primary, energy, role == "signal", file.filename)
+    for group, quantities in _GROUPS.items():
+        nodes = file.list_nodes(f"{_DL2}/{group}", "Table") if f"{_DL2}/{group}" in file else []
+        for node in nodes:
+            table = _read_aligned(file, node._v_pathname, trigger)
+            _add_reconstruction(events, table, node.name, quantities)
+    if not prefixes_with("size", events):
+        events.update(size_and_distance(file, trigger, options))
+    return events[keep]
+
+
+def _read_aligned(file: tables.File, node: str, trigger: np.ndarray) -> Table:
+    table = read_table(file, node)
+    if not all(np.array_equal(table[key], trigger[key]) for key in ("obs_id", "event_id")):
+        raise InputError(
+            f"In '{file.filename}' the {len(table)} rows of {node} are not the {len(trigger)} "
+            "events of the trigger table. A job may have been killed: write the file again."
+        )
+    return table
+
+
+def _add_reconstruction(
+    events: Table, table: Table, prefix: str, quantities: dict[str, tuple[str, str]]
+) -> None:
+    table.rename_columns(table.colnames, [c.removeprefix(f"{prefix}_") for c in table.colnames])
+    valid = np.asarray(table["is_valid"], dtype=bool) if "is_valid" in table.colnames else True
+    for quantity, (suffix, unit) in quantities.items():
+        if suffix in table.colnames:
+            values = _values(table, suffix, unit)
+            events[f"{quantity}/{prefix}"] = np.where(valid & np.isfinite(values), values, np.nan)
+    for name, unit in _EXTRAS.items():
+        if name in table.colnames and f"{name}/{prefix}" not in events.colnames:
+            events[f"{name}/{prefix}"] = _values(table, name, unit)
+    if "trained_on" in table.colnames:
+        name = f"trained_on/{prefix}"
+        events[name] = np.asarray(table["trained_on"], dtype=bool) | events.columns.get(name, False)
+
+
+def _values(table: Table, name: str, unit: str) -> np.ndarray:
+    column = table[name]
+    values: np.ndarray = np.ma.filled(np.ma.asarray(column.data, dtype=float), np.nan)
+    return column.unit.to(unit, values) if unit and column.unit else values

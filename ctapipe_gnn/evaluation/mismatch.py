@@ -1,0 +1,123 @@
+"""Simulation against data: does an observed run look like the simulated protons?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from .metrics import roc_curve
+from .options import Options
+from .sample import best_column
+
+MIN_DISTANCE = 0.05
+"""Distributions closer than this count as alike, however many events tell them apart."""
+MAX_NOISE_CHANGE = 0.1
+"""The relative change of the median noise that counts as a mismatch."""
+
+_KOLMOGOROV = 1.95  # exceeded by chance once in a thousand comparisons
+_MAX_GRAPH_FILES = 10
+_PROTON = 101
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One quantity in simulation and in data."""
+
+    name: str
+    simulated: np.ndarray
+    observed: np.ndarray
+    independent: tuple[int, int]
+    """How many independent draws each sample is worth."""
+    weight: np.ndarray | None = None
+    """Of the simulated values."""
+
+    def figures(self) -> dict[str, object]:
+        """Medians, the distance of the distributions, and the verdict."""
+        simulated = np.quantile(self.simulated, 0.5, weights=self.weight, method="inverted_cdf")
+        observed = np.quantile(self.observed, 0.5, method="inverted_cdf")
+        distance = ks_distance(self.simulated, self.observed, self.weight)
+        # Noise is so narrowly spread that a harmless shift makes a large distance.
+        if self.name == "noise":
+            mismatch = abs(observed - simulated) > MAX_NOISE_CHANGE * simulated
+        else:
+            chance = _KOLMOGOROV * np.sqrt(sum(1 / n for n in self.independent))
+            mismatch = distance > max(MIN_DISTANCE, chance)
+        return {
+            "quantity": self.name,
+            "n_simulated": len(self.simulated),
+            "n_observed": len(self.observed),
+            "simulated_median": float(simulated),
+            "observed_median": float(observed),
+            "distance": distance,
+            "mismatch": bool(mismatch),
+        }
+
+
+def ks_distance(first: ArrayLike, second: ArrayLike, weight: ArrayLike | None = None) -> float:
+    """The largest difference of two cumulative distributions; ``weight`` is for the first."""
+    curve = roc_curve(first, second, weight)
+    return float(np.abs(curve.efficiency - curve.passing).max())
+
+
+def protons_of(background: Table) -> Table:
+    """The protons of the background; all of it, if it has none."""
+    is_proton = background["primary"] == _PROTON
+    return background[is_proton] if is_proton.any() else background
+
+
+def compare_events(
+    protons: Table, observed: Table, classifiers: Sequence[str], notes: list[str]
+) -> list[Comparison]:
+    """Noise, size and gammaness, as far as the DL2 tables of both samples have them."""
+    samples = protons, observed
+    columns = {name: best_column(name, samples, classifiers) for name in ("noise", "size")}
+    columns |= {f"gammaness of {prefix}": f"gammaness/{prefix}" for prefix in classifiers}
+    comparisons = []
+    for name, column in columns.items():
+        if column is None:
+            continue
+        if column not in observed.colnames or not np.isfinite(observed[column]).any():
+            notes.append(f"The observed files have no {name}; that comparison is left out.")
+            continue
+        simulated, seen = (events[np.isfinite(events[column])] for events in samples)
+        if len(simulated):
+            weight = np.asarray(simulated["weight"])
+            shower = np.bincount(simulated["shower"], weight)
+            independent = round(shower.sum() ** 2 / (shower @ shower)), len(seen)
+            values = np.asarray(simulated[column]), np.asarray(seen[column])
+            comparisons.append(Comparison(name, *values, independent, weight))
+    return comparisons
+
+
+def compare_nodes(
+    simulated: Sequence[Path], observed: Sequence[Path], options: Options, notes: list[str]
+) -> list[Comparison]:
+    """The node features, and the noise of each image, of the first events of the files."""
+    from ..scoring import as_model, node_features
+
+    model = as_model(options.model) if options.model else None
+    samples = []
+    for paths in simulated, observed:
+        paths = paths[:: -(-len(paths) // _MAX_GRAPH_FILES)]
+        each = -(-options.max_graph_events // len(paths))
+        try:
+            parts = [node_features(path, model, max_events=each) for path in paths]
+        except InputError as error:
+            notes.append(f"The node features are left out. {error}")
+            return []
+        samples.append({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+    # The nodes of an image are not independent of each other.
+    images = len(samples[0]["noise"]), len(samples[1]["noise"])
+    comparisons = []
+    for name in samples[0]:
+        first, second = (sample[name][np.isfinite(sample[name])] for sample in samples)
+        label = name if name == "noise" else f"node {name}"
+        if len(first) and len(second):
+            comparisons.append(Comparison(label, first, second, images))
+    if not comparisons:
+        notes.append("The node features are left out: no event passes the selection.")
+    return comparisons
