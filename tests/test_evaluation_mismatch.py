@@ -23,7 +23,11 @@ def test_distance_equals_scipy():
 
 @pytest.mark.filterwarnings("error::ctapipe_gnn.errors.MismatchWarning")
 def test_another_run_of_the_same_kind_agrees(tmp_path):
-    report = against(tmp_path, made_up(101, reuse=1, seed=1))
+    observed = made_up(101, reuse=1, seed=1)
+    observed[f"{DL2}/classification/GNN"]["GNN_size"][:400] = 20  # too faint to be scored
+    observed[f"{DL2}/classification/GNN"]["GNN_is_valid"][:400] = False
+    observed[f"{DL2}/particle_type/BDT"]["BDT_is_valid"][:400] = False
+    report = against(tmp_path, observed)
     quantities = ["noise", "size", "gammaness of BDT", "gammaness of GNN"]
     assert report.tables["observed"]["quantity"].tolist() == quantities
     assert any("node features are left out" in note for note in report.notes)

@@ -73,7 +73,10 @@ def compare_events(
     protons: Table, observed: Table, classifiers: Sequence[str], notes: list[str]
 ) -> list[Comparison]:
     """Noise, size and gammaness, as far as the DL2 tables of both samples have them."""
-    samples = protons, observed
+    # Files may differ in the faint events that they keep; scored ones have passed the same cuts.
+    scores = [f"gammaness/{prefix}" for prefix in classifiers]
+    shared = [c for c in scores if c in observed.colnames and np.isfinite(observed[c]).any()]
+    samples = [e[np.isfinite(e[shared[0]])] if shared else e for e in (protons, observed)]
     columns = {name: best_column(name, samples, classifiers) for name in ("noise", "size")}
     columns |= {f"gammaness of {prefix}": f"gammaness/{prefix}" for prefix in classifiers}
     comparisons = []
@@ -83,8 +86,11 @@ def compare_events(
         if column not in observed.colnames or not np.isfinite(observed[column]).any():
             notes.append(f"The observed files have no {name}; that comparison is left out.")
             continue
-        simulated, seen = (events[np.isfinite(events[column])] for events in samples)
-        if len(simulated):
+        if column in scores:
+            simulated, seen = (e[np.isfinite(e[column])] for e in (protons, observed))
+        else:
+            simulated, seen = (events[events[column] > 0] for events in samples)
+        if len(simulated) and len(seen):
             weight = np.asarray(simulated["weight"])
             shower = np.bincount(simulated["shower"], weight)
             independent = round(shower.sum() ** 2 / (shower @ shower)), len(seen)
@@ -113,7 +119,7 @@ def compare_nodes(
     # The nodes of an image are not independent of each other.
     images = len(samples[0]["noise"]), len(samples[1]["noise"])
     comparisons = []
-    for name in samples[0]:
+    for name in (name for name in samples[0] if name in samples[1]):
         first, second = (sample[name][np.isfinite(sample[name])] for sample in samples)
         label = name if name == "noise" else f"node {name}"
         if len(first) and len(second):
