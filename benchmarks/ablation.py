@@ -62,6 +62,7 @@ def runs_on(night, held_out):
 
 
 def predict(model, data):
+    data.layout = model.layout
     maker, parts = BatchMaker(data, model.builder, AugmentationSettings()), []
     for rows in in_batches(np.arange(len(data)), 1024):
         graphs, targets = maker(rows)
@@ -125,7 +126,7 @@ def main():
     args.cache.mkdir(parents=True, exist_ok=True)
     variants = yaml.safe_load(args.variants.read_text())
     train, held_out = split_runs(args.runs)
-    os.environ["OMP_NUM_THREADS"] = str(max(1, os.cpu_count() // args.jobs))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // args.jobs)))
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         shards = [
             pool.submit(shard_of, run, selection, night, args.cache)

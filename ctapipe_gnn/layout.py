@@ -61,6 +61,8 @@ class Telescope:
     kind: Kind
     position: tuple[float, ...]
     cuts: Cuts = Cuts()
+    #: the lowest, the usual and the highest pixel noise that a model was trained for, in p.e.
+    noise: tuple[float, ...] = (1.0, 1.0, 1.0)
 
 
 class Optics(NamedTuple):
@@ -108,6 +110,10 @@ class Layout:
         return np.array([len(telescope.kind.pixels) for telescope in self.telescopes], np.int64)
 
     @cached_property
+    def usual_noise(self) -> np.ndarray:
+        return np.array([telescope.noise[1] for telescope in self.telescopes])
+
+    @cached_property
     def cuts(self) -> dict[str, np.ndarray]:
         """Each field of `Cuts`, by telescope."""
         return {
@@ -142,7 +148,7 @@ class Layout:
             for field in ("pixels", "neighbours"):
                 arrays[f"{name}.{number}.{field}"] = np.ascontiguousarray(kinds[-1].pop(field))
         telescopes = [
-            dict(tel_id=tel.tel_id, kind=int(kind), position=tel.position, cuts=asdict(tel.cuts))
+            vars(tel) | dict(kind=int(kind), cuts=asdict(tel.cuts))
             for tel, kind in zip(self.telescopes, self.kind_index)
         ]
         return dict(kinds=kinds, telescopes=telescopes), arrays
@@ -161,7 +167,7 @@ class Layout:
         return cls(
             tuple(
                 Telescope(
-                    tel["tel_id"], kinds[tel["kind"]], tuple(tel["position"]), Cuts(**tel["cuts"])
+                    tel["tel_id"], kinds[tel["kind"]], tuple(tel["position"]), Cuts(**tel["cuts"]), tuple(tel["noise"])
                 )
                 for tel in values["telescopes"]
             )

@@ -1,11 +1,13 @@
 """Finding a model's telescopes in a file, by geometry, optics and place; never by name or id."""
 
+import warnings
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
-from .errors import InputError
+from .errors import InputError, MismatchWarning
 from .layout import Kind, Layout, Telescope
 from .model import Model
 
@@ -46,8 +48,10 @@ def match_layout(model: Model, found: Layout, chosen: bool) -> Layout:
                 "has none of that kind in that place. Leave it out with --allowed-tels, or use "
                 "the default network, which takes any array."
             )
-        kind = adopted(telescope.kind, known.kind)
-        matched.append((known, replace(telescope, kind=kind, cuts=known.cuts)))
+        kind = telescope.kind
+        if not any(np.array_equal(kind.pixels, other.pixels) for other in model.layout.kinds):
+            kind = adopted(kind, known.kind)
+        matched.append((known, replace(telescope, kind=kind, cuts=known.cuts, noise=known.noise)))
 
     if model.has_fixed_telescopes:
         return _in_slots(model, matched)
@@ -103,17 +107,18 @@ def _unknown_kind(telescope: Telescope, layout: Layout) -> str:
 
 
 def _in_frame_of(kind: Kind, known: Kind) -> Kind:
-    """Undo what only the file's way of writing did to a camera's positions.
+    """The model's own camera, if the file's is that one turned or mirrored pixel for pixel.
 
-    HDF5 files do not say which frame a geometry is in, but only the engineering frame mirrors it.
+    Files do not say in which frame a geometry is, nor by how much it was turned.
     """
-    for pixels in (kind.pixels, -kind.pixels[:, ::-1]):
-        if np.abs(pixels - known.pixels).max() < 1e-3 * known.pitch:
-            return replace(kind, pixels=known.pixels)
-    return kind
-
-
-def known_kinds(model: Model, matched: Layout) -> np.ndarray:
-    """For each telescope of a matched layout, the index of its kind among the model's."""
-    differences = [[_difference(kind, k) for k in model.layout.kinds] for kind in matched.kinds]
-    return np.array([row.index("") for row in differences])[matched.kind_index]
+    turn, _ = orthogonal_procrustes(kind.pixels, known.pixels)
+    if np.abs(kind.pixels @ turn - known.pixels).max() > _SAME_PIXELS * known.pitch:
+        return kind
+    if np.linalg.det(turn) > 0 and abs(angle := np.rad2deg(np.arctan2(turn[1, 0], turn[0, 0]))) > 1:
+        warnings.warn(
+            f"The camera {kind.name} is described as the model's turned by {angle:.0f} deg, and is "
+            "taken to be mounted as the model's. If it is really turned, train on this geometry.",
+            MismatchWarning,
+            stacklevel=2,
+        )
+    return replace(kind, pixels=known.pixels, neighbours=known.neighbours)

@@ -14,8 +14,6 @@ from .networks import Network
 class Conditions:
     """What the training data were like, so that scoring can report data that are not."""
 
-    #: for each kind of telescope, the lowest, median and highest pixel noise trained for, in p.e.
-    noise: list[list[float]]
     #: altitude and azimuth in whole degrees
     pointings: list[list[float]]
     #: the images had been through data volume reduction

@@ -9,7 +9,7 @@ from ctapipe.instrument import SubarrayDescription
 from .events import Events, shower_keys
 from .hardware import choose_device
 from .io.instrument import layouts_of
-from .matching import known_kinds, match_layout
+from .matching import match_layout
 from .model import Model
 from .predictions import (
     FIELDS,
@@ -53,7 +53,7 @@ class Scorer:
     ):
         self.model, self.subarray = model, subarray
         self.layout = match_layout(model, layouts_of(subarray, allowed_tels)[0], bool(allowed_tels))
-        self.watch = Watch(model, self.layout, known_kinds(model, self.layout))
+        self.watch = Watch(model, self.layout)
         self._columns = subarray.tel_ids_to_indices(self.layout.tel_ids)
         model.network.eval().to(choose_device(device))
 

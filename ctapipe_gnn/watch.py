@@ -60,9 +60,8 @@ def observe(model: Model, inspected: Inspected) -> tuple[np.ndarray, Observation
 class Watch:
     """Follows a file or a stream of events, and reports each kind of trouble once."""
 
-    def __init__(self, model: Model, layout: Layout, known_kinds: np.ndarray):
-        """``known_kinds`` gives, for each telescope, its kind's index in the model's layout."""
-        self.model, self.layout, self.known_kinds = model, layout, known_kinds
+    def __init__(self, model: Model, layout: Layout):
+        self.layout = layout
         self._n_selected = 0
         self._n_hindered: Counter[str] = Counter()
         self._noise: dict[int, list[float]] = {}
@@ -97,7 +96,7 @@ class Watch:
                 self._report(name, f"Some events stay unscored: their images {OBSTACLES[name]}.")
 
     def _check_noise(self, telescope: int, recent: list[float]) -> None:
-        low, usual, high = self.model.conditions.noise[self.known_kinds[telescope]]
+        low, usual, high = self.layout.telescopes[telescope].noise
         if not low / _NOISE_MARGIN <= (level := np.median(recent)) <= high * _NOISE_MARGIN:
             self._report(
                 "noise",

@@ -56,6 +56,8 @@ class Graphs:
     telescope: np.ndarray
     #: (n_events, 3, 3) the axes in which directions are predicted; see `graphs.sky`
     sky_axes: np.ndarray
+    #: of each event: the mean log of its images' noise over that of the model's training
+    noise_ratio: np.ndarray
     #: arrays with a row for each graph
     per_graph: dict[str, np.ndarray] = field(default_factory=dict)
 

@@ -76,6 +76,8 @@ class GraphBuilder:
         image_axes = pointing_axes(*events.pointing[images].T)
         sky_axes = image_axes if self.mono else mean_axes(image_axes, graph_ptr)
         telescope = events.telescope[images]
+        ratio = np.log((cleaned.noise[images] + 1e-3) / (events.layout.usual_noise[telescope] + 1e-3))
+        noise_ratio = np.float32(np.add.reduceat(ratio, graph_ptr[:-1]) / np.diff(graph_ptr))
         if self.style == "knn":
             if not self.mono:
                 n_events, n_telescopes = len(sky_axes), len(events.layout)
@@ -84,7 +86,7 @@ class GraphBuilder:
                 images, graph_ptr = slots.ravel(), np.arange(n_events + 1) * n_telescopes
                 telescope = np.tile(np.arange(n_telescopes), n_events)
             nodes = knn.knn_nodes(events, cleaned, images, self.settings, self.sigma)
-            return Graphs(nodes, knn.FEATURES, graph_ptr, telescope, sky_axes)
+            return Graphs(nodes, knn.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio)
 
         optics, settings = events.layout.optics, self.settings
         shapes = measure_shapes(optics, events.images, cleaned, images, settings.use_times)
@@ -110,7 +112,7 @@ class GraphBuilder:
             frame=related.frame,
         )
         nodes = Nodes(x, pixels, node_ptr, *edges)
-        return Graphs(nodes, lattice.FEATURES, graph_ptr, telescope, sky_axes, per_graph)
+        return Graphs(nodes, lattice.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio, per_graph)
 
 
 @kernel

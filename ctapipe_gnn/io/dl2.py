@@ -1,5 +1,6 @@
 """DL2 files: everything that the input holds, and the scores beside it."""
 
+import posixpath
 import re
 import uuid
 import warnings
@@ -118,7 +119,7 @@ def _write_empty_run(file: tables.File, by_event: Columns) -> None:
         showers = as_table(ids, SimulatedShowerContainer, "true")
         write_table(showers, file, paths.SIMULATION_SHOWER_TABLE, overwrite=True)
         if paths.SIMULATION_TEL_TABLE not in file:
-            file.create_group(*paths.SIMULATION_TEL_TABLE.rsplit("/", 1))
+            file.create_group(*posixpath.split(paths.SIMULATION_TEL_TABLE))
 
 
 def copy_without_images(source: tables.File, path: Path) -> None:
@@ -128,7 +129,7 @@ def copy_without_images(source: tables.File, path: Path) -> None:
             where = group._v_pathname
             if where.startswith(paths.DL1_TEL_IMAGES_GROUP):
                 continue
-            target = file.root if where == "/" else file.create_group(*where.rsplit("/", 1))
+            target = file.root if where == "/" else file.create_group(*posixpath.split(where))
             group._v_attrs._f_copy(target)
             for leaf in group._f_iter_nodes():
                 if "true_image" in getattr(leaf, "colnames", ()):

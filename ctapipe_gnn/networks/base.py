@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..events import slices_within
 from ..graphs.batch import Graphs, Nodes
+from .sky_correction import SkyCorrection
 
 Inputs = dict[str, Any]
 Outputs = dict[str, Tensor]
@@ -27,6 +28,10 @@ class Network(nn.Module):
     auxiliary_tasks: ClassVar[tuple[str, ...]] = ()
     #: scoring embeds this many nodes at a time, which keeps them in the CPU's cache
     nodes_per_pass: ClassVar[int] = 4096
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sky_correction = SkyCorrection()
 
     def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
         """The tensors for `embed`."""
@@ -48,10 +53,19 @@ class Network(nn.Module):
     def inputs(self, graphs: Graphs, training: bool = False) -> Inputs:
         """The tensors for `forward`, on the CPU."""
         of_nodes = self.node_inputs(graphs.nodes, graphs.per_graph, training)
-        return of_nodes | self.event_inputs(graphs, training)
+        return of_nodes | self._all_event_inputs(graphs, training)
 
     def forward(self, inputs: Inputs) -> Outputs:
-        return self.predict(self.embed(inputs), inputs)
+        return self._corrected(self.embed(inputs), inputs)
+
+    def _all_event_inputs(self, graphs: Graphs, training: bool) -> Inputs:
+        return dict(self.event_inputs(graphs, training), noise_ratio=torch.from_numpy(graphs.noise_ratio))
+
+    def _corrected(self, embedded: Tensor, inputs: Inputs) -> Outputs:
+        outputs = self.predict(embedded, inputs)
+        if "logit" in outputs and not self.training:
+            outputs["logit"] = self.sky_correction(outputs["logit"], inputs["noise_ratio"])
+        return outputs
 
     @torch.no_grad()
     def infer(self, graphs: Graphs) -> dict[str, np.ndarray]:
@@ -63,8 +77,8 @@ class Network(nn.Module):
             per_graph = {name: rows[part] for name, rows in graphs.per_graph.items()}
             inputs = self.node_inputs(graphs.nodes.part(part), per_graph, False)
             embedded.append(self.embed(to_device(inputs, device)))
-        inputs = to_device(self.event_inputs(graphs, False), device)
-        outputs = self.predict(torch.cat(embedded), inputs)
+        inputs = to_device(self._all_event_inputs(graphs, False), device)
+        outputs = self._corrected(torch.cat(embedded), inputs)
         return {name: values.double().cpu().numpy() for name, values in outputs.items()}
 
 

@@ -24,13 +24,14 @@ class Augmented(NamedTuple):
 
 
 def augment(
-    events: Events, noise: np.ndarray, settings: AugmentationSettings, rng: np.random.Generator
+    events: Events, noise: np.ndarray, settings: AugmentationSettings, rng: np.random.Generator, extreme: bool = False
 ) -> Augmented:
     """Add sky noise, dim, kill pixels, remove telescopes. Overwrites the pixels of ``events``."""
     n, event, n_images = len(events), events.event_of_image, len(events.telescope)
 
-    def sometimes(usual: float, extreme: float) -> np.ndarray:
-        return usual + (extreme - usual) * rng.random(n) * (rng.random(n) < settings.share)
+    def sometimes(usual: float, limit: float) -> np.ndarray:
+        way = np.ones(n) if extreme else rng.random(n) * (rng.random(n) < settings.share)
+        return usual + (limit - usual) * way
 
     noise_factor = sometimes(1, settings.max_noise_factor)[event]
     efficiency, dead = sometimes(1, settings.min_efficiency), sometimes(0, settings.max_dead_share)

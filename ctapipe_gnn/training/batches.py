@@ -28,6 +28,8 @@ class BatchMaker:
     augmentation: AugmentationSettings
     #: of background and signal events in the loss, so that both classes count the same
     class_weights: tuple[float, float] = (1.0, 1.0)
+    #: give every event the augmentation's most extreme conditions
+    extreme: bool = False
 
     def __call__(
         self, indices: np.ndarray, rng: np.random.Generator | None = None
@@ -40,7 +42,7 @@ class BatchMaker:
             settings = self.augmentation
             if self.builder.mono or self.builder.style == "knn":
                 settings = replace(settings, absent_share=0.0)  # these networks know no absence
-            changed = augment(events, noise, settings, rng)
+            changed = augment(events, noise, settings, rng, self.extreme)
         inspected = self.builder.inspect(changed.events)
         if rng is None:
             # These were selected before their charges were rounded for the store.

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import ks_2samp
 
 from ..errors import InputError, MismatchWarning
 from ..events import shower_keys
+from ..layout import Layout
 from ..model import Conditions
 from ..settings import AugmentationSettings
 from .dataset import Dataset
@@ -88,15 +90,21 @@ def mostly(data: Dataset, flag: str) -> bool:
     return bool(data.images[flag][data.images["size"] > 0].mean() > 0.5)
 
 
-def describe_conditions(data: Dataset, augmentation: AugmentationSettings) -> Conditions:
+def with_noise_ranges(data: Dataset, augmentation: AugmentationSettings) -> Layout:
+    """The dataset's layout, with the noise that each kind of telescope is trained for."""
     lit = data.images["size"] > 0
     kinds, noise = data.layout.kind_index[data.images["telescope"][lit]], data.images["noise"][lit]
-    reach = np.sqrt(augmentation.max_noise_factor) if augmentation.share else 1.0
-    levels = []
+    reach = augmentation.max_noise_factor**0.5 if augmentation.share else 1.0
+    ranges = []
     for kind in range(len(data.layout.kinds)):
         values = noise[kinds == kind] if (kinds == kind).any() else noise
         low, median, high = np.quantile(values, [0.1, 0.5, 0.9]).tolist()
-        levels.append([low, median, high * float(reach)])
+        ranges.append((low, median, high * reach))
+    pairs = zip(data.layout.telescopes, data.layout.kind_index)
+    return Layout(tuple(replace(telescope, noise=ranges[kind]) for telescope, kind in pairs))
+
+
+def describe_conditions(data: Dataset) -> Conditions:
     degrees = np.round(np.rad2deg(data.images["pointing"][data.image_ptr[:-1]]))
     pointings = [[float(p.real), float(p.imag)] for p in np.unique(degrees @ [1, 1j])]
-    return Conditions(levels, pointings, reduced=mostly(data, "lacks_pixels"))
+    return Conditions(pointings, reduced=mostly(data, "lacks_pixels"))

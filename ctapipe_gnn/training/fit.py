@@ -34,6 +34,7 @@ from .batches import BatchMaker, in_batches
 from .dataset import Dataset
 from .module import TrainingModule
 from .objective import error_scales, figures
+from .sky import fit_sky_correction
 from .split import Split, split_showers
 
 log = logging.getLogger(__name__)
@@ -115,7 +116,7 @@ def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
     torch.manual_seed(recipe.training.seed)
     n_slots = 1 if recipe.mono else len(data.layout)
     network = build_network(recipe.architecture, n_slots, ordered, recipe.options)
-    conditions = checks.describe_conditions(data, recipe.augmentation)
+    data.layout = checks.with_noise_ranges(data, recipe.augmentation)
     model = Model(
         recipe.architecture,
         recipe.options,
@@ -125,7 +126,7 @@ def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
         data.layout,
         data.ignored,
         network,
-        conditions,
+        checks.describe_conditions(data),
     )
     if model.has_fixed_telescopes:
         checks.check_one_array(data)
@@ -155,6 +156,8 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
         raise InputError("The loss is not finite. Lower TrainingSettings.learning_rate.")
     model.network.load_state_dict(state["best"])
     model.network.eval().to(device)
+    if "particle_type" in model.heads:
+        fit_sky_correction(model.network, module.maker, module.split.validation, module.settings.seed)
     model.error_scales = error_scales(*state["best_predictions"])
     model.record.update(history=state["history"], best_epoch=state["best_epoch"], test={})
     if len(module.split.test):

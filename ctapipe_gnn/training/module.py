@@ -117,8 +117,9 @@ class TrainingModule(lightning.LightningModule):
             self._seconds_per_evaluation_batch() * self.affordable_batches(indices)
             for indices in (self.split.validation, self.split.test)
         )
+        reserve += min(10, 0.05 * self.settings.max_time)  # to calibrate and to write the model
         before = self.state["seconds"]
-        budget = self.settings.max_time - (self._fit_started - self.started) - reserve - 2
+        budget = self.settings.max_time - (self._fit_started - self.started) - reserve
         used = (before + now - self._fit_started) / max(budget, 1e-9)
         if self.trainer.world_size == 1 or self.global_step % _MIN_STEPS == 0:
             self._time_used = self.trainer.strategy.broadcast(used)

@@ -1,0 +1,128 @@
+"""The networks against plain PyG and plain torch."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric.data import Batch
+from torch_geometric.nn import GCNConv, global_mean_pool
+
+import ctapipe_gnn
+from ctapipe_gnn.graphs.builder import GraphBuilder
+from ctapipe_gnn.graphs.pyg import to_data_list
+from ctapipe_gnn.io.instrument import layouts_of
+from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.networks import PyGNetwork, build_network, register_network
+from ctapipe_gnn.networks.dense import dense
+from ctapipe_gnn.networks.ops import max_pool
+from ctapipe_gnn.settings import GraphSettings
+from ctapipe_gnn.training.optimizer import Muon
+from helpers import STEREO
+from plain_pyg import corresponding, plain_copy
+
+
+def published_graphs(path, tel_ids):
+    with open_input(path) as reader:
+        layout = layouts_of(reader.subarray, tel_ids)[0]
+        [chunk] = reader.chunks(layout)
+    builder = GraphBuilder("knn", len(tel_ids) == 1, GraphSettings(rings=4), sigma=0.4)
+    inspected = builder.inspect(chunk.events)
+    graphs = builder.build(inspected, inspected.selection.passed)
+    return graphs, Batch.from_data_list(to_data_list(graphs, layout))
+
+
+@pytest.mark.parametrize("kind", ["tagconv", "edgeconv"])
+@pytest.mark.parametrize("tel_ids", [STEREO, [5]])
+def test_outputs_and_gradients_match_plain_pyg(run, kind, tel_ids):
+    torch.manual_seed(0)
+    graphs, batch = published_graphs(run, tel_ids)
+    ours = build_network(kind, len(tel_ids), ["particle_type"], dict(width=12))
+    for parameter in ours.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    plain = plain_copy(ours, kind, len(tel_ids))
+    label = torch.arange(len(graphs)) % 2
+
+    torch.manual_seed(1)  # the same dropout for both
+    logit = ours(ours.inputs(graphs, training=True))["logit"]
+    torch.nn.functional.binary_cross_entropy_with_logits(logit, label.float()).backward()
+    torch.manual_seed(1)
+    classes = plain(batch)
+    torch.nn.functional.cross_entropy(classes, label).backward()
+    torch.testing.assert_close(logit, classes[:, 1] - classes[:, 0], atol=2e-3, rtol=0)
+    for mine, parts in corresponding(plain, ours):
+        if mine.requires_grad:
+            expected = torch.cat([part.grad for part in parts], dim=-1)
+            assert (mine.grad - expected).norm() <= 0.01 * expected.norm() + 1e-5
+        else:
+            torch.testing.assert_close(mine, parts[0], atol=1e-5, rtol=1e-4)
+
+    expected = plain.eval()(batch).softmax(dim=1)[:, 1].detach()
+    found = torch.from_numpy(ours.eval().infer(graphs)["logit"]).sigmoid().float()
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("n_rows", [1, 32, 700, 4096, 5001])
+def test_dense_equals_linear_whatever_the_padding(n_rows):
+    torch.manual_seed(n_rows)
+    x, weight, bias = (torch.randn(*s, requires_grad=True) for s in [(n_rows, 9), (5, 9), (5,)])
+    expected, upstream = torch.nn.functional.silu(x @ weight.T + bias), torch.randn(n_rows, 5)
+    with torch.no_grad():
+        torch.testing.assert_close(dense(x, weight, bias, "silu"), expected)
+    with torch.autocast("cpu", torch.bfloat16):
+        low = dense(x, weight, bias, "silu").float()
+    gradients = (torch.autograd.grad(y, [x, weight, bias], upstream) for y in (low, expected))
+    for found, wanted in [(low, expected), *zip(*gradients)]:
+        assert (found - wanted).norm() < 0.03 * wanted.norm()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_max_pool_with_values_of_both_signs(dtype):
+    x = (torch.randn(100, 37, generator=torch.Generator().manual_seed(0)) - 1).to(dtype)
+    expected = torch.stack([part.amax(dim=0) for part in x.split([1, 2, 97])])
+    assert torch.equal(max_pool(x, torch.tensor([0, 1, 3, 100])), expected)
+
+
+def test_muon_steps_like_torchs():
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(shape)) for shape in [(16, 40), (40, 16)]]
+    theirs = [torch.nn.Parameter(p.detach().clone()) for p in ours]
+    reference = torch.optim.Muon(theirs, 0.01, 0.1, adjust_lr_fn="match_rms_adamw")
+    optimizers = Muon(ours, 0.01, 0.1, torch.float32), reference
+    for _ in range(3):
+        for mine, other in zip(ours, theirs):
+            mine.grad = torch.randn_like(mine)
+            other.grad = mine.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
+
+
+def test_a_users_network_trains_and_loads_by_name(gammas, protons, run):
+    @register_network("one_gcn")
+    class OneGCN(PyGNetwork):
+        def __init__(self, n_telescopes, tasks, width=4):
+            super().__init__(tasks, width)
+            self.layer = GCNConv(3, width)
+
+        def embed_graphs(self, data):
+            return global_mean_pool(self.layer(data.x, data.edge_index), data.batch)
+
+    options = dict(architecture="one_gcn", network_options=dict(width=8), max_epochs=1)
+    model = ctapipe_gnn.train(gammas, protons, "own.safetensors", **options)
+    loaded = ctapipe_gnn.score_file("own.safetensors", run)["GNN_prediction"]
+    np.testing.assert_array_equal(loaded, ctapipe_gnn.score_file(model, run)["GNN_prediction"])
+    assert np.nanstd(loaded) > 0
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("ctapipe_gnn.reconstructor, ctapipe_gnn.tools.train, ctapipe_gnn.tools.apply", "torch"),
+        ("ctapipe_gnn.training.fit, ctapipe_gnn.model_file", "ctapipe"),
+    ],
+)
+def test_imports_stay_apart(module, unwanted):
+    code = f"import sys, {module}; sys.exit('{unwanted}' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,150 @@
+"""Configurations, outputs that must not be harmed, and many files."""
+
+import errno
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ctapipe.io import read_table
+
+from ctapipe_gnn import applying, load_model
+from ctapipe_gnn.configuration import check_names, read_yaml
+from ctapipe_gnn.parallel import available_cores
+from ctapipe_gnn.tools.apply import ApplyGNNTool
+from ctapipe_gnn.tools.train import TrainGNNTool
+from ctapipe_gnn.trainer import CONFIGURATIONS, GNNTrainer
+from helpers import SCORES, assert_refused, assert_same_scores, run_command
+
+CONFIG = """\
+# café
+GNNTrainer:
+  network_options: {pixel_width: 8, image_width: 16}
+TrainGNNTool:
+  TrainingSettings:
+    learning_rate: 1e-3
+    max_epochs: 1
+"""
+
+
+def train(gammas, protons, *options):
+    files = ["--signal", gammas, "--background", protons, "--output", "m.safetensors"]
+    return run_command(TrainGNNTool, *files, *options)
+
+
+def test_a_configuration_as_windows_saves_it(gammas, protons):
+    Path("my config.yaml").write_bytes(CONFIG.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert train(gammas, protons, "-c", "my config.yaml") == 0
+    assert load_model("m.safetensors").record["training"]["learning_rate"] == 1e-3
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("GNNTrainer", "GNNTrianer"), ("max_epochs", "max_epoch"), ("pixel_width", "pixel_with")],
+)
+def test_a_misspelling_in_a_file_is_named(gammas, protons, right, wrong, capsys):
+    Path("config.yaml").write_text(CONFIG.replace(right, wrong), encoding="utf-8")
+    assert_refused(capsys, train(gammas, protons, "-c", "config.yaml"), f"'{wrong}'", right)
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("--max-epoch=3", "--max-epochs"),
+        ("--GraphSettings.ring=3", "'rings'"),
+        ("--GraphSettings.rings=-1", "from 0 to"),
+        ("--architecture=tagcnv", "tagconv"),
+        ("stray.h5", "Repeat the option"),
+    ],
+)
+def test_a_mistake_on_the_command_line_is_named(gammas, protons, option, words, capsys):
+    assert_refused(capsys, train(gammas, protons, option), words)
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGURATIONS.iterdir()), ids=lambda path: path.stem)
+def test_shipped_configurations_are_valid(path):
+    check_names(config := read_yaml(path))
+    trainer = GNNTrainer(config=config)
+    recipe, _ = trainer._recipe(trainer.mono)
+    assert path.stem.startswith(recipe.architecture)
+    assert recipe.training.batch_size == config.TrainingSettings.batch_size
+
+
+def test_no_output_harms_a_file(model, run, capsys):
+    Path("in.h5").write_bytes(run.read_bytes())
+    Path("link.h5").symlink_to("in.h5")
+    Path("old.h5").write_text("old")
+    start = ["-m", model, "-i", "in.h5", "-o"]
+    assert_refused(capsys, run_command(ApplyGNNTool, *start, "link.h5", "--overwrite"), "also an input")
+    assert_refused(capsys, run_command(ApplyGNNTool, *start, "old.h5"), "--overwrite")
+    assert Path("in.h5").read_bytes() == run.read_bytes() and Path("old.h5").read_text() == "old"
+    assert run_command(ApplyGNNTool, *start, "old.h5", "--overwrite") == 0
+    assert len(read_table("old.h5", SCORES)) == 60
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left"), 1)]
+)
+def test_a_fault_while_writing_keeps_the_earlier_output(model, run, monkeypatch, fault, code):
+    def fail(*args):
+        raise fault
+
+    monkeypatch.setattr(applying, "write_scores", fail)
+    Path("old.h5").write_text("old")
+    assert run_command(ApplyGNNTool, "-m", model, "-i", run, "-o", "old.h5", "--overwrite") == code
+    assert Path("old.h5").read_text() == "old" and not list(Path().glob(".*"))
+
+
+def test_a_disk_that_fills_up_behind_the_copy(model, run):
+    """HDF5 may notice only when it closes the file."""
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, [{run.stat().st_size + 2000}] * 2)"
+    code = f"{limit}; from ctapipe_gnn.tools.apply import main; main()"
+    arguments = ["-m", model, "-i", run, "-o", "out.h5"]
+    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert result.returncode == 1 and "Is the disk full?" in result.stderr
+    assert not list(Path().glob("*out.h5*"))
+
+
+@pytest.fixture
+def production(run):
+    Path("dl1").mkdir()
+    for name in ("a", "b", "c"):
+        Path(f"dl1/{name}.dl1.h5").write_bytes(run.read_bytes()[: 9000 if name == "b" else None])
+    return ["--input", "dl1", "--output-dir", "dl2"]
+
+
+def assert_two_of_three(capsys, code, scores):
+    printed = capsys.readouterr()
+    assert code == 1 and "2 written, 0 skipped, 1 failed" in printed.out
+    assert "b.dl1.h5" in printed.err.splitlines()[-1]
+    assert sorted(path.name for path in Path("dl2").iterdir()) == ["a.dl2.h5", "c.dl2.h5"]
+    assert_same_scores(read_table("dl2/c.dl2.h5", SCORES), scores)
+
+
+def test_many_files_in_parallel_and_again(models, run, production, scores, capsys):
+    code = run_command(ApplyGNNTool, "-m", models("stereo"), *production, "--n-jobs=2")
+    assert_two_of_three(capsys, code, scores)
+    Path("dl1/b.dl1.h5").write_bytes(run.read_bytes())
+    assert run_command(ApplyGNNTool, "-m", models("stereo"), *production) == 0
+    assert "1 written, 2 skipped, 0 failed" in capsys.readouterr().out
+    # Another model's outputs are neither taken for finished nor replaced.
+    assert run_command(ApplyGNNTool, "-m", models("tagconv"), *production) == 1
+    assert "0 written, 0 skipped, 3 failed" in capsys.readouterr().out
+
+
+def test_many_files_on_a_dask_cluster(model, production, scores, capsys):
+    distributed = pytest.importorskip("distributed")
+    sizes = dict(n_workers=2, threads_per_worker=1, memory_limit=0)
+    with distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **sizes) as cluster:
+        code = run_command(ApplyGNNTool, "-m", model, *production, "--scheduler", cluster.scheduler_address)
+        assert_two_of_three(capsys, code, scores)
+
+
+def test_inputs_that_would_share_an_output(model, run, production, capsys):
+    Path("dl1/a.h5").write_bytes(run.read_bytes())
+    assert_refused(capsys, run_command(ApplyGNNTool, "-m", model, *production), "both be written")
+
+
+def test_cores_follow_the_batch_system(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert available_cores() == 1

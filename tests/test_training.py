@@ -1,0 +1,262 @@
+"""The split, the checks, the store, and trainings that are repeated, cut short or shared."""
+
+import os
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.table import Table
+from ctapipe.io import read_table
+from sklearn.metrics import roc_auc_score
+
+import ctapipe_gnn
+from ctapipe_gnn import InputError, load_model, score_file
+from ctapipe_gnn.errors import MismatchWarning
+from ctapipe_gnn.events import shower_keys
+from ctapipe_gnn.io.instrument import layouts_of
+from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.settings import AugmentationSettings, TrainingSettings
+from ctapipe_gnn.tools.train import TrainGNNTool
+from ctapipe_gnn.training import module
+from ctapipe_gnn.training.augmentation import augment
+from ctapipe_gnn.training.split import split_showers
+from helpers import (
+    SHOWERS,
+    SMALL,
+    STEREO,
+    assert_refused,
+    change_images,
+    edited,
+    event_tables,
+    run_command,
+)
+
+QUICK = ["--max-epochs=1", '--GNNTrainer.network_options={"pixel_width": 8, "image_width": 16}']
+
+
+def train(*files, **options):
+    return ctapipe_gnn.train(*files, **SMALL | options)
+
+
+def shards():
+    return {path: path.stat().st_mtime_ns for path in Path("gnn-store").glob("*.shard")}
+
+
+def test_reuses_and_copies_of_a_shower_stay_together(gammas, protons):
+    parts = []
+    for path in (gammas, gammas, protons):
+        with open_input(path) as reader:
+            parts.append(reader.records)
+    records = np.concatenate(parts)
+    is_signal = records["primary_id"] == 0
+    shower = np.column_stack([records["obs_id"], records["event_id"] // 100])
+    records["obs_id"] %= 1000  # now equal in the gamma and the proton file
+    settings = TrainingSettings(validation_share=0.1, test_share=0.15)
+    split = split_showers(shower_keys(records), is_signal, settings)
+    assert sorted(np.concatenate(split)) == list(range(len(records)))
+    counts = [len(np.unique(shower[rows], axis=0)) for rows in split]
+    assert sum(counts) == len(np.unique(shower, axis=0)) == len(np.unique(shower_keys(records)))
+    np.testing.assert_allclose(np.divide(counts, sum(counts)), [0.75, 0.1, 0.15], atol=0.02)
+
+
+def test_the_test_auroc_is_that_of_the_unseen_showers(model, gammas, protons):
+    parts = [score_file(model, path) for path in (gammas, protons)]
+    parts = [t["GNN_prediction"][t["GNN_is_valid"] & ~t["GNN_trained_on"]] for t in parts]
+    auroc = roc_auc_score(np.repeat([1, 0], list(map(len, parts))), np.concatenate(parts))
+    record = load_model(model).record
+    assert sum(map(len, parts)) == record["events"]["test"]
+    assert record["test"]["auroc"] == pytest.approx(auroc, abs=0.01)
+    assert auroc > 0.8
+    losses = [row["validation_loss"] for row in record["history"]]
+    assert record["best_epoch"] == 1 + np.argmin(losses)
+
+
+def test_the_tool_takes_folders_patterns_and_equal_obs_ids(gammas, protons, capsys):
+    for name in ("g", "p"):
+        Path(name).mkdir()
+    Path("g/notes.txt").write_text("not an event file")
+    Path("g/a.h5").write_bytes(gammas.read_bytes())
+    with edited(protons, "p/b.h5") as file:
+        for table in file.walk_nodes("/", "Table"):
+            if "obs_id" in table.colnames:
+                table.cols.obs_id[:] -= 1000
+    files = ["--signal", "g", "--background", "p/*.h5", "--output", "m.safetensors"]
+    assert run_command(TrainGNNTool, *files, "--allowed-tels", 5, *QUICK) == 0
+    model = load_model("m.safetensors")
+    assert f"Test AUROC: {model.record['test']['auroc']:.4f}" in capsys.readouterr().out
+    assert model.mono and Table.read("m.curves.ecsv")["epoch"].tolist() == [1]
+    selected = [score_file(model, path)["GNN_is_valid"].sum() for path in (gammas, protons)]
+    assert sum(model.record["events"].values()) == sum(selected)
+    assert_refused(capsys, run_command(TrainGNNTool, *files), "exists", "--overwrite")
+
+
+@pytest.mark.parametrize("architecture", ["showernet", "tagconv"])
+def test_a_killed_training_resumes_to_the_same_model(gammas, protons, monkeypatch, architecture):
+    options = dict(max_epochs=4, allowed_tels=STEREO, architecture=architecture)
+    if architecture == "tagconv":
+        options["network_options"] = dict(width=8, layers=2)
+    train(gammas, protons, "unbroken.safetensors", **options)
+    other = train(gammas, protons, "other.safetensors", **options | dict(seed=1, max_epochs=1))
+    assert not np.array_equal(other.seen_showers, load_model("unbroken.safetensors").seen_showers)
+
+    step, epochs = module.TrainingModule.training_step, []
+
+    def dying(self, batch, index):
+        epochs.append(self.current_epoch)
+        if epochs.count(2) == 2 and len(set(epochs)) == 3:
+            raise MemoryError
+        return step(self, batch, index)
+
+    monkeypatch.setattr(module.TrainingModule, "training_step", dying)
+    with pytest.raises(MemoryError):
+        train(gammas, protons, "resumed.safetensors", **options)
+    assert not Path("resumed.safetensors").exists()
+    epochs.clear()
+    train(gammas, protons, "resumed.safetensors", **options)
+    assert set(epochs) == {2, 3}
+    assert Path("resumed.safetensors").read_bytes() == Path("unbroken.safetensors").read_bytes()
+
+
+def test_two_processes_train_one_model(gammas, protons):
+    files = ["--signal", gammas, "--background", protons, "--output", "ddp.safetensors"]
+    options = ["--devices=2", "--TrainingSettings.batch_size=32", "--TrainingSettings.accelerator=cpu"]
+    command = [sys.executable, "-m", "ctapipe_gnn.tools.train", *files, *options, QUICK[1]]
+    result = subprocess.run(
+        [*command, "--max-epochs=3", "--max-time=1000"], capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Test AUROC") == 1
+    record = load_model("ddp.safetensors").record
+    assert record["history"][-1]["step"] == 3 * round(record["events"]["train"] / 64)
+    assert record["history"][-1]["train_loss"] < record["history"][0]["train_loss"]
+
+
+def test_the_time_limit_ends_with_an_annealed_model(gammas, protons, run, monkeypatch):
+    class Clock:
+        """Each look at it takes a second."""
+
+        ticks = count(int(module.time.monotonic()))
+
+        def monotonic(self):
+            return next(self.ticks)
+
+    monkeypatch.setattr(module, "time", Clock())
+    model = train(gammas, protons, max_epochs=1000, max_time=40)
+    last = model.record["history"][-1]
+    assert 20 < last["step"] < 45
+    assert last["learning_rate"] < 0.05 * TrainingSettings().learning_rate
+    assert score_file(model, run)["GNN_is_valid"].any()
+
+
+def test_a_plateau_lowers_the_rate_and_then_ends_the_training(gammas, protons, monkeypatch):
+    figures = module.figures
+    monkeypatch.setattr(module, "figures", lambda *args: figures(*args) | dict(loss=1.0))
+    options = dict(network_options=dict(width=4, layers=1), max_epochs=50, allowed_tels=[5])
+    model = train(gammas, protons, architecture="tagconv", **options)
+    rates = [row["learning_rate"] for row in model.record["history"]]
+    assert rates == pytest.approx([5e-3] * 6 + [5e-3 * 0.33] * 5)
+    assert model.layout.telescopes[0].cuts.min_size_pe == 80
+
+
+def test_the_store_is_reused_until_an_input_or_a_setting_changes(gammas, protons):
+    Path("g.h5").write_bytes(gammas.read_bytes())
+    train("g.h5", protons, max_epochs=1)
+    first = shards()
+    train("g.h5", protons, max_epochs=1, seed=3, share=0.2)
+    assert shards() == first and len(first) == 2
+
+    # As after a kill during the build.
+    lost = next(iter(first))
+    lost.rename(lost.with_name(f".{lost.name}.0.partial"))
+    before = Path("g.h5").stat()
+    train("g.h5", protons, max_epochs=1)
+    assert set(shards()) == set(first) and not list(Path().rglob("*.partial"))
+
+    Path("g.h5").write_bytes(gammas.read_bytes())
+    os.utime("g.h5", ns=(before.st_atime_ns, before.st_mtime_ns))
+    train("g.h5", protons, max_epochs=1)
+    assert len(shards()) == 3
+    model = train("g.h5", protons, max_epochs=1, min_size_pe=[("type", "*", 60), ("id", 5, 300)])
+    assert len(shards()) == 5
+    assert model.layout.cuts["min_size_pe"].tolist() == [60, 60, 60, 60, 300]
+
+
+def test_truth_is_checked_against_the_role(gammas, protons):
+    with pytest.raises(InputError, match="given as signal.*swapped"):
+        train(protons, gammas)
+    with pytest.raises(InputError, match="both signal and background"):
+        train(gammas, [protons, gammas])
+    with edited(protons) as file:
+        file.get_node(SHOWERS).cols.true_shower_primary_id[:100] = np.zeros(100)
+    with pytest.raises(InputError, match="given as background.*mixed"):
+        train(gammas, file.filename)
+
+    with edited(file.filename, "cosmic.h5") as file:
+        showers = file.get_node(SHOWERS).cols
+        showers.true_energy[:100] = np.full(100, 1e-12)  # flashers
+        showers.true_shower_primary_id[100:300] = np.resize([1, 402], 200)  # electrons, helium
+    model = train(gammas, file.filename, max_epochs=1)
+    selected = [score_file(model, path)["GNN_is_valid"] for path in (gammas, protons)]
+    assert sum(model.record["events"].values()) == selected[0].sum() + selected[1][100:].sum()
+
+
+def test_observed_background_and_a_file_merged_twice(gammas, protons):
+    with edited(protons) as file:
+        file.remove_node("/simulation", recursive=True)
+        for table in event_tables(file):
+            table.append(table[:])
+    model = train(gammas, file.filename, max_epochs=1)
+    first, second = np.split(score_file(model, file.filename)["GNN_trained_on"], 2)
+    assert np.array_equal(first, second) and 0 < first.mean() < 1
+
+
+def test_no_usable_events(gammas, protons, capsys):
+    files = ["--signal", gammas, "--background", protons, "--output", "m.safetensors"]
+    code = run_command(TrainGNNTool, *files, "--TelescopeCuts.min_size_pe=1e9")
+    assert_refused(capsys, code, "No usable events")
+    assert_refused(capsys, run_command(TrainGNNTool, *files, "-t", 1, "-t", 9), "telescope 9")
+    assert not Path("m.safetensors").exists()
+
+
+def test_unequal_brightness_is_reported(gammas, protons):
+    with edited(gammas) as file:
+        change_images(file, lambda table, _: np.multiply(table["image"], 3, out=table["image"]))
+    with pytest.warns(MismatchWarning, match="brightness instead of shape"):
+        train(file.filename, protons, max_epochs=1)
+
+
+@pytest.mark.parametrize("architecture", ["showernet", "edgeconv"])
+def test_energy_and_direction_need_no_background(gammas, run, architecture):
+    options = dict(network_options=dict(width=8, layers=1)) if architecture == "edgeconv" else {}
+    model = train(gammas, tasks=["energy", "direction"], architecture=architecture, **options)
+    found = score_file(model, run)
+    assert "GNN_prediction" not in found.colnames and found["GNN_is_valid"].any()
+    for name in ("energy", "energy_uncert", "alt", "ang_distance_uncert"):
+        assert (found[f"GNN_{name}"][found["GNN_is_valid"]] > 0).all()
+
+
+def test_direction_is_not_learnt_from_a_point_source(gammas, protons):
+    with edited(gammas) as file:
+        file.get_node(SHOWERS).cols.true_alt[:] = np.full(len(read_table(gammas, SHOWERS)), 70.5)
+        file.get_node(SHOWERS).cols.true_az[:] *= 0
+    with pytest.raises(InputError, match="point source"):
+        train(file.filename, tasks=["direction"])
+    assert "direction" not in train(file.filename, protons, max_epochs=1).heads
+
+
+def test_augmentation_spans_the_nights_it_promises(gammas):
+    with open_input(gammas) as reader:
+        events = next(reader.chunks(layouts_of(reader.subarray, [1])[0])).events
+    events = events.take(np.flatnonzero(np.diff(events.image_ptr)))
+    before = events.charge.reshape(-1, 960).copy()
+    settings = AugmentationSettings(share=1, absent_share=0, gain_spread=0)
+    changed = augment(events, np.full(len(before), 0.87), settings, np.random.default_rng(0))
+    after, dark, bright = changed.events.charge.reshape(-1, 960), before < 5, before > 30
+    noise = np.std(after, axis=1, where=dark) / np.std(before, axis=1, where=dark)
+    assert noise.min() < 1.1 and 1.7 < noise.max() < 2.3
+    assert 0.06 < ((after == 0) & (before != 0)).mean(axis=1).max() < 0.13
+    expected = (before * bright * changed.light[:, None]).sum()
+    assert after[bright].sum() == pytest.approx(expected, rel=0.03)
