@@ -16,7 +16,7 @@ from traitlets.config import Config
 from .configuration import ConfigLike, to_config
 from .files import PathLike, atomic_output, check_output
 from .io.dl1 import DL1Reader
-from .io.dl2 import check_prefix, copy_without_images, quiet_pytables, write_scores
+from .io.dl2 import check_prefix, check_written, copy_without_images, quiet_pytables, write_scores
 from .io.event_source import SourceReader
 from .io.opening import open_input
 from .model import Model
@@ -61,6 +61,8 @@ def apply_file(
             write_scores(
                 partial, by_event, by_image, model.tasks, prefix, model.checksum, write_images
             )
+            is_copy = write_images and isinstance(reader, DL1Reader)
+            check_written(partial, "/dl2" if is_copy else "/")
         except (OSError, tables.HDF5ExtError) as error:
             cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
             raise OSError(f"Cannot write '{output}' ({cause}). Is the disk full?") from error

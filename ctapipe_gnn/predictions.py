@@ -2,7 +2,6 @@
 
 import numpy as np
 from astropy.table import Table
-from ctapipe.reco import ReconstructionProperty, StereoMeanCombiner
 from scipy.special import expit
 
 from .graphs.selection import Selection
@@ -67,6 +66,8 @@ def combine_telescopes(by_image: Columns, event: np.ndarray, n_events: int) -> C
 
     combined = {}
     if "prediction" in fields:
+        from ctapipe.reco import ReconstructionProperty, StereoMeanCombiner  # slow to import
+
         # Row numbers stand in for the ids, which a file may repeat.
         table = Table(dict(obs_id=member, event_id=member, tel_id=member))
         table["GNN_tel_prediction"], table["GNN_tel_is_valid"] = fields["prediction"], True

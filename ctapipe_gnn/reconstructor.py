@@ -1,4 +1,4 @@
-"""The stage for ``ctapipe-process``. Every ctapipe tool imports this, so torch loads later."""
+"""The stage for ``ctapipe-process``. Every ctapipe tool imports this, so the rest loads later."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -140,11 +140,12 @@ def node_features(
     path: PathLike,
     model: Model | PathLike | None = None,
     max_events: int = 5000,
+    allowed_tels: Collection[int] | None = None,
     config: ConfigLike = None,
 ) -> dict[str, np.ndarray]:
     """Each node feature over a file's first selected events, and ``"noise"`` over their images."""
     with open_input(path, to_config(config)) as reader:
-        builder, layout = _builder_for(reader.subarray, model, "showernet", {})
+        builder, layout = _builder_for(reader.subarray, model, "showernet", {}, allowed_tels)
         parts = list(_features(builder, (c.events for c in reader.chunks(layout)), max_events))
         if not parts:
             raise InputError("No event passes the selection. Give a file with showers.")
@@ -169,10 +170,11 @@ def _builder_for(
     model: Model | PathLike | None,
     architecture: str,
     settings: dict[str, Any],
+    allowed_tels: Collection[int] | None = None,
 ) -> tuple[GraphBuilder, Layout]:
     if model is not None:
         model = as_model(model)
-        return model.builder, Scorer(model, subarray, device="cpu").layout
-    style, layout = network_class(architecture).graph_style, layouts_of(subarray)[0]
+        return model.builder, Scorer(model, subarray, allowed_tels, "cpu").layout
+    style, layout = network_class(architecture).graph_style, layouts_of(subarray, allowed_tels)[0]
     published = dict(rings=4) if style == "knn" else {}
     return GraphBuilder(style, len(layout) == 1, GraphSettings(**published | settings)), layout

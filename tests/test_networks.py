@@ -119,7 +119,9 @@ def test_a_users_network_trains_and_loads_by_name(gammas, protons, run):
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("ctapipe_gnn.reconstructor, ctapipe_gnn.tools.train, ctapipe_gnn.tools.apply", "torch"),
+        ("ctapipe_gnn.tools.train, ctapipe_gnn.tools.apply", "torch"),
+        # ctapipe.reco itself imports torch, through scikit-learn's list of estimators.
+        ("ctapipe_gnn.reconstructor", "ctapipe_gnn.layout"),
         ("ctapipe_gnn.training.fit, ctapipe_gnn.model_file", "ctapipe"),
     ],
 )

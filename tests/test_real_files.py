@@ -11,6 +11,7 @@ from ctapipe.tools.process import ProcessorTool
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
+from ctapipe_gnn.configuration import to_config
 from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.graphs.sky import to_alt_az, to_vectors
 from ctapipe_gnn.io.instrument import layouts_of
@@ -98,7 +99,7 @@ def test_a_file_without_true_images(real_files):
 @pytest.mark.parametrize("name", [GAMMAS, "gamma_hess_20tel.simhess.gz"])
 def test_sign_conventions_on_real_gammas(real_files, name):
     """Directions start from where the axes cross, and the ground frame must fit the sky's."""
-    with open_input(real_files / name, {"EventSource": {"focal_length_choice": "EQUIVALENT"}}) as reader:
+    with open_input(real_files / name, to_config(None, "EQUIVALENT")) as reader:
         [chunk] = reader.chunks(layouts_of(reader.subarray)[0])
     builder = GraphBuilder("lattice", False, GraphSettings())
     inspected = builder.inspect(chunk.events)

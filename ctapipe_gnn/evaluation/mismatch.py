@@ -111,7 +111,7 @@ def compare_nodes(
         paths = paths[:: -(-len(paths) // _MAX_GRAPH_FILES)]
         each = -(-options.max_graph_events // len(paths))
         try:
-            parts = [node_features(path, model, max_events=each) for path in paths]
+            parts = [node_features(path, model, each, options.tel_ids) for path in paths]
         except InputError as error:
             notes.append(f"The node features are left out. {error}")
             return []

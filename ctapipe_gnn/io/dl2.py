@@ -1,5 +1,6 @@
 """DL2 files: everything that the input holds, and the scores beside it."""
 
+import os
 import posixpath
 import re
 import uuid
@@ -97,6 +98,20 @@ def write_scores(
         header[_LEVELS] = ",".join(dict.fromkeys(kept))
         header["CTA PRODUCT ID"] = str(uuid.uuid4())
         header["CTA PRODUCT CREATION TIME"] = Time.now().iso
+
+
+def check_written(path: Path, where: str) -> None:
+    """Raise if the tables below ``where`` did not reach the disk, which PyTables keeps quiet."""
+    with path.open("r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.write(bytes(2**20))  # a disk that was full a moment ago most likely still is
+        file.flush()
+        os.fsync(file.fileno())
+        file.truncate(size)
+    with tables.open_file(str(path)) as file:
+        for table in file.walk_nodes(where, "Table"):
+            for _ in Rows(table):
+                pass
 
 
 def _by_telescope(by_image: Columns | None) -> Iterator[tuple[int, Columns]]:
