@@ -79,7 +79,9 @@ def judge(model, held_out, selection, cache):
         signal, background = found["out_logit"][gamma], found["out_logit"][~gamma]
         if night == "dark":
             cut = np.quantile(signal, 0.2)
-            result["loss"] = (np.logaddexp(0, -signal).mean() + np.logaddexp(0, background).mean()) / 2
+            result["loss"] = (
+                np.logaddexp(0, -signal).mean() + np.logaddexp(0, background).mean()
+            ) / 2
             result["auroc"] = auroc(signal, background)
             for name, task in (("log_energy", "energy"), ("direction", "direction")):
                 if task in model.heads:
@@ -136,7 +138,9 @@ def main():
         ]
         for shard in shards:
             shard.result()
-        jobs = {pool.submit(run_variant, *variant, args): variant[0] for variant in variants.items()}
+        jobs = {
+            pool.submit(run_variant, *variant, args): variant[0] for variant in variants.items()
+        }
         for job in as_completed(jobs):
             failure = job.exception()
             print(f"{jobs[job]}: {failure!r}" if failure else json.dumps(job.result()), flush=True)

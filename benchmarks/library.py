@@ -21,7 +21,9 @@ def library_layout(tel_ids):
         kinds[name] = Kind(name, pixels, neighbours, focal_length, focal_length, camera.mirror_area)
     return Layout(
         tuple(
-            Telescope(n, kinds[tel.camera], (tel.x, tel.y, 0.0), Cuts(min_size_pe=80 if n == 5 else 60))
+            Telescope(
+                n, kinds[tel.camera], (tel.x, tel.y, 0.0), Cuts(min_size_pe=80 if n == 5 else 60)
+            )
             for n, tel in array.TELESCOPES.items()
             if n in tel_ids
         )

@@ -35,6 +35,7 @@ def apply_file(
     allowed_tels: Collection[int] | None = None,
     chunk_size: int | None = None,
     device: str = "auto",
+    precision: str = "float32",
     n_threads: int | None = None,
     focal_length_choice: str | None = None,
     config: ConfigLike = None,
@@ -48,7 +49,7 @@ def apply_file(
     check_prefix(prefix)
     model, settings = as_model(model), to_config(config, focal_length_choice)
     with open_input(input, settings) as reader, atomic_output(output) as partial:
-        scorer = Scorer(model, reader.subarray, allowed_tels, device)
+        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision)
         if isinstance(reader, SourceReader):
             carrying_over = _writing_events(reader, partial, write_images, settings)
         else:

@@ -57,7 +57,12 @@ def check_names(config: Config) -> None:
     """traitlets skips sections and options that it does not know; a user must hear of them."""
     if not config:
         return
-    for module in ("ctapipe.calib", "ctapipe.io", "ctapipe_gnn.tools.apply", "ctapipe_gnn.tools.train"):
+    for module in (
+        "ctapipe.calib",
+        "ctapipe.io",
+        "ctapipe_gnn.tools.apply",
+        "ctapipe_gnn.tools.train",
+    ):
         import_module(module)  # their classes are the sections
     detect_and_import_plugins("ctapipe_io")
 
@@ -88,7 +93,7 @@ def check_name(kind: str, name: str, known: list[str]) -> None:
         raise InputError(f"Unknown {kind} '{name}'. {hint}")
 
 
-def _subclasses(cls: type) -> Iterator[Any]:
+def _subclasses(cls: Any) -> Iterator[Any]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

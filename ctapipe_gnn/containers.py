@@ -7,7 +7,9 @@ from ctapipe.core import Container, Field
 
 #: ctapipe 0.29 renamed the field, and with it the group in the file.
 PARTICLE_TYPE_GROUP = (
-    "particle_type" if "particle_type" in containers.ReconstructedContainer.fields else "classification"
+    "particle_type"
+    if "particle_type" in containers.ReconstructedContainer.fields
+    else "classification"
 )
 #: by task: the field of ``event.dl2.stereo``, which is also the group in the file
 GROUPS = {"particle_type": PARTICLE_TYPE_GROUP, "energy": "energy", "direction": "geometry"}
@@ -30,7 +32,7 @@ def _extended(base: type[Container]) -> type[Container]:
     )
     name = f"GNN{base.__name__}"
     # Bound in this module, so that events which hold one can be pickled.
-    globals()[name] = type(base)(name, (base,), dict(fields, __module__=__name__))
+    globals()[name] = type(Container)(name, (base,), dict(fields, __module__=__name__))
     return globals()[name]
 
 

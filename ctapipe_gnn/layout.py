@@ -167,7 +167,11 @@ class Layout:
         return cls(
             tuple(
                 Telescope(
-                    tel["tel_id"], kinds[tel["kind"]], tuple(tel["position"]), Cuts(**tel["cuts"]), tuple(tel["noise"])
+                    tel["tel_id"],
+                    kinds[tel["kind"]],
+                    tuple(tel["position"]),
+                    Cuts(**tel["cuts"]),
+                    tuple(tel["noise"]),
                 )
                 for tel in values["telescopes"]
             )

@@ -86,11 +86,11 @@ def _difference(kind: Kind, known: Kind) -> str:
         return f"{len(kind.pixels)} pixels, not {len(known.pixels)}"
     if (shift := np.abs(kind.radii - known.radii).max()) > _SAME_PIXELS * known.pitch:
         return f"pixel positions that differ by up to {1000 * shift:.1f} mm"
-    lengths, areas = zip(*((k.nominal_focal_length, k.mirror_area) for k in (kind, known)))
-    if not np.isclose(*lengths, rtol=_FOCAL_LENGTH_TOLERANCE):
-        return "a focal length of {:.2f} m, not {:.2f} m".format(*lengths)
-    if not np.isclose(*areas, rtol=_MIRROR_AREA_TOLERANCE):
-        return "a mirror area of {:.1f} m2, not {:.1f} m2".format(*areas)
+    length, known_length = kind.nominal_focal_length, known.nominal_focal_length
+    if abs(length / known_length - 1) > _FOCAL_LENGTH_TOLERANCE:
+        return f"a focal length of {length:.2f} m, not {known_length:.2f} m"
+    if abs(kind.mirror_area / known.mirror_area - 1) > _MIRROR_AREA_TOLERANCE:
+        return f"a mirror area of {kind.mirror_area:.1f} m2, not {known.mirror_area:.1f} m2"
     return ""
 
 

@@ -85,12 +85,16 @@ def _assemble(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     layout, ignored = (Layout.from_stored(n, values[n], arrays) for n in ("layout", "ignored"))
     if not 0 < len(layout) <= MAX_TELESCOPES or layout.n_pixels.max() > MAX_PIXELS:
         raise ValueError("its array is past the limits")
-    if any(not -1 <= k.neighbours.min() <= k.neighbours.max() < len(k.pixels) for k in layout.kinds):
+    if any(
+        not -1 <= k.neighbours.min() <= k.neighbours.max() < len(k.pixels) for k in layout.kinds
+    ):
         raise ValueError("its cameras have neighbours that they lack")
     name, mono = values["architecture"], values["mono"]
     settings = GraphSettings(**values["graph_settings"])
     with torch.random.fork_rng(devices=[]):
-        network = build_network(name, 1 if mono else len(layout), values["heads"], values["options"])
+        network = build_network(
+            name, 1 if mono else len(layout), values["heads"], values["options"]
+        )
     network.load_state_dict(
         {
             key.removeprefix(_WEIGHTS): torch.from_numpy(weights)

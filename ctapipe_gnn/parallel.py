@@ -48,5 +48,7 @@ def map_ahead(
 def worth_processes(inputs: Sequence[Path]) -> int:
     """How many processes repay their start-up on these files; 1 means this one alone."""
     # Raw data take about a hundred times as long a byte as DL1 does.
-    work = sum(path.stat().st_size * (1 if path.suffix in (".h5", ".hdf5") else 100) for path in inputs)
+    work = sum(
+        path.stat().st_size * (1 if path.suffix in (".h5", ".hdf5") else 100) for path in inputs
+    )
     return max(1, min(available_cores(), len(inputs), work // 2_000_000_000))

@@ -85,7 +85,9 @@ def _on_worker(model: Path, input: Path, output: Path, options: dict[str, Any]) 
     from distributed import get_worker
 
     with _ONE_FILE_AT_A_TIME:
-        return _apply_one(model, input, output, dict(options, n_threads=get_worker().state.nthreads))
+        return _apply_one(
+            model, input, output, dict(options, n_threads=get_worker().state.nthreads)
+        )
 
 
 def _apply_one(model: Path, input: Path, output: Path, options: dict[str, Any]) -> Outcome:

@@ -69,7 +69,9 @@ class GNNReconstructor(Reconstructor):
         with _as_stage_error(), torch_threads(self.n_jobs or 1):
             self._check_prefix_is_free(event)
             triggered = event.trigger.tels_with_trigger
-            mask = self.subarray.tel_ids_to_mask([*(event.dl1.tel if triggered is None else triggered)])
+            mask = self.subarray.tel_ids_to_mask(
+                [*(event.dl1.tel if triggered is None else triggered)]
+            )
             scores = self.scorer(join([extract(event, layout)], layout), mask[None])
             self.scorer.watch.update(scores.observations)
 
@@ -78,7 +80,9 @@ class GNNReconstructor(Reconstructor):
         self.quality_query(is_valid=values["is_valid"])
         for task in self.scorer.model.tasks:
             group = GROUPS[task]
-            event.dl2.stereo[group][self.prefix] = _fill(SUBARRAY_CONTAINERS[task], values, self.prefix)
+            event.dl2.stereo[group][self.prefix] = _fill(
+                SUBARRAY_CONTAINERS[task], values, self.prefix
+            )
             for row in zip(*(scores.by_image or {}).values()):
                 own = dict(zip(scores.by_image or {}, row))
                 filled = _fill(TELESCOPE_CONTAINERS[task], own, f"{self.prefix}_tel")

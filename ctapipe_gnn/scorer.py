@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from ctapipe.instrument import SubarrayDescription
 
+from .errors import InputError
 from .events import Events, shower_keys
 from .hardware import choose_device
 from .io.instrument import layouts_of
@@ -19,6 +20,7 @@ from .predictions import (
     scatter,
     to_fields,
 )
+from .settings import PRECISIONS
 from .watch import Observations, Watch, observe
 
 
@@ -42,6 +44,8 @@ class Scorer:
         Score these telescopes, in place of those that the model picks.
     device : str
         ``"auto"``, ``"cpu"`` or ``"cuda"``.
+    precision : str
+        ``"float32"`` or ``"bfloat16"``.
     """
 
     def __init__(
@@ -50,8 +54,11 @@ class Scorer:
         subarray: SubarrayDescription,
         allowed_tels: Collection[int] | None = None,
         device: str = "auto",
+        precision: str = "float32",
     ):
-        self.model, self.subarray = model, subarray
+        if precision not in PRECISIONS:
+            raise InputError(f"The precision is {precision!r}; choose from {PRECISIONS}.")
+        self.model, self.subarray, self._in_bfloat16 = model, subarray, precision == "bfloat16"
         self.layout = match_layout(model, layouts_of(subarray, allowed_tels)[0], bool(allowed_tels))
         self.watch = Watch(model, self.layout)
         self._columns = subarray.tel_ids_to_indices(self.layout.tel_ids)
@@ -65,7 +72,9 @@ class Scorer:
         fields = {name: np.empty(0) for task in model.tasks for name in FIELDS[task]}
         if usable.any():
             graphs = model.builder.build(inspected, usable)
-            fields = to_fields(model, model.network.infer(graphs), graphs.sky_axes)
+            fields = to_fields(
+                model, model.network.infer(graphs, self._in_bfloat16), graphs.sky_axes
+            )
         scored = scatter(fields, np.flatnonzero(usable), len(usable))
 
         event, column = events.event_of_image, self._columns[events.telescope]

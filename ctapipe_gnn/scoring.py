@@ -47,6 +47,7 @@ def score_file(
     allowed_tels: Collection[int] | None = None,
     chunk_size: int | None = None,
     device: str = "auto",
+    precision: str = "float32",
     focal_length_choice: str | None = None,
     config: ConfigLike = None,
 ) -> Table:
@@ -65,6 +66,8 @@ def score_file(
         Events read at a time. It changes no score.
     device : str
         ``"auto"``, ``"cpu"`` or ``"cuda"``.
+    precision : str
+        ``"bfloat16"`` is faster where the hardware has it, and changes the scores a little.
     focal_length_choice : str, optional
         ctapipe's option, for files without an effective focal length.
     config : path or dict, optional
@@ -73,7 +76,7 @@ def score_file(
     model = as_model(model)
     check_prefix(prefix)
     with open_input(path, to_config(config, focal_length_choice)) as reader:
-        scorer = Scorer(model, reader.subarray, allowed_tels, device)
+        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision)
         by_event, _ = score_all(scorer, reader, chunk_size)
     table = Table()
     for task in model.tasks:
@@ -176,5 +179,5 @@ def _builder_for(
         model = as_model(model)
         return model.builder, Scorer(model, subarray, allowed_tels, "cpu").layout
     style, layout = network_class(architecture).graph_style, layouts_of(subarray, allowed_tels)[0]
-    published = dict(rings=4) if style == "knn" else {}
+    published: dict[str, Any] = dict(rings=4) if style == "knn" else {}
     return GraphBuilder(style, len(layout) == 1, GraphSettings(**published | settings)), layout

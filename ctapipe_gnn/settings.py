@@ -5,6 +5,7 @@ from typing import Any
 
 from .errors import InputError
 
+PRECISIONS = ("float32", "bfloat16")
 TASKS = ("particle_type", "energy", "direction")
 
 
@@ -89,7 +90,7 @@ class TrainingSettings(Settings):
     precision: str = _setting(
         "auto",
         "Of the products in training; 'auto' is bfloat16 where the hardware has it.",
-        choices=("auto", "float32", "bfloat16"),
+        choices=("auto", *PRECISIONS),
     )
     accelerator: str = _setting(
         "auto", "'auto' uses a GPU if there is one.", choices=("auto", "cpu", "cuda")

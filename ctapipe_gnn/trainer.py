@@ -45,7 +45,7 @@ class GNNTrainer(Component):
         default_value=None,
         allow_none=True,
         file_ok=False,
-        help="Folder of the graph store and the checkpoints; 'gnn-store' beside the output if unset.",
+        help="Folder for the graph store and checkpoints; if unset, 'gnn-store' beside the output.",
     ).tag(config=True)
 
     def __call__(
@@ -71,12 +71,14 @@ class GNNTrainer(Component):
 
         if missing := sorted(self.allowed_tels - data.tel_ids):
             raise InputError(f"No file has telescope {missing[0]}. Correct --allowed-tels.")
-        model = fit(data, recipe, store, started)
-        if model is not None and output is not None:
-            save_model(model, output)
-            with atomic_output(curves_path(output)) as partial:
-                Table(model.record["history"]).write(partial, format="ascii.ecsv")
-        return model
+
+        def save(model: "Model") -> None:
+            if output is not None:
+                save_model(model, output)
+                with atomic_output(curves_path(output)) as partial:
+                    Table(model.record["history"]).write(partial, format="ascii.ecsv")
+
+        return fit(data, recipe, store, started, save)
 
     def find_inputs(self, signal: Files, background: Files) -> dict[Path, bool]:
         """Each file, and whether it is signal."""

@@ -71,8 +71,7 @@ class Watch:
     def update(self, seen: Observations) -> None:
         self._n_selected += seen.n_selected
         self._n_hindered.update(seen.n_hindered)
-        if self._n_selected >= _ENOUGH_EVENTS:
-            self._check_obstacles()
+        self._check_obstacles(self._n_selected >= _ENOUGH_EVENTS)
         if not len(seen.telescope):
             return
         self._check_pointing(seen.pointing)
@@ -83,14 +82,14 @@ class Watch:
                 self._check_noise(telescope, self._noise.pop(telescope))
 
     def finish(self) -> None:
-        self._check_obstacles()
+        self._check_obstacles(True)
         for telescope, recent in self._noise.items():
             if len(recent) >= _ENOUGH_EVENTS:
                 self._check_noise(telescope, recent)
 
-    def _check_obstacles(self) -> None:
+    def _check_obstacles(self, may_refuse: bool) -> None:
         for name, count in self._n_hindered.items():
-            if 2 * count > self._n_selected:
+            if may_refuse and 2 * count > self._n_selected:
                 raise InputError(f"The images {OBSTACLES[name]}.")
             if count:
                 self._report(name, f"Some events stay unscored: their images {OBSTACLES[name]}.")

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
+from helpers import SMALL, STEREO
 
 import ctapipe_gnn
 from ctapipe_gnn.demo import sample_runs, write_dl1
-from helpers import SMALL, STEREO
 
 
 @pytest.fixture(autouse=True)

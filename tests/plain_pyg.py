@@ -65,7 +65,10 @@ def corresponding(plain, ours):
     pairs = []
     for mine, theirs in zip(ours.tower, plain.tower):
         if isinstance(theirs, TAGConv):
-            pairs += [(mine.weight, [lin.weight for lin in theirs.lins]), (mine.bias, [theirs.bias])]
+            pairs += [
+                (mine.weight, [lin.weight for lin in theirs.lins]),
+                (mine.bias, [theirs.bias]),
+            ]
         else:
             modules += [*zip(mine.linears, theirs.nn[0::3]), *zip(mine.norms, theirs.nn[1::3])]
     for mine, theirs in modules:

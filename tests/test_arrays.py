@@ -9,13 +9,22 @@ import pytest
 from astropy.coordinates import AltAz, angular_separation
 from ctapipe.coordinates import CameraFrame
 from ctapipe.io import read_table
+from helpers import (
+    SHOWERS,
+    SMALL,
+    STEREO,
+    TRIGGER,
+    assert_same_scores,
+    change_subarray,
+    edited,
+    fill,
+)
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
 from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.graphs.sky import pointing_axes, to_offsets
 from ctapipe_gnn.io import instrument
-from helpers import SHOWERS, SMALL, STEREO, TRIGGER, assert_same_scores, change_subarray, edited, fill
 
 
 def renamed(geometry):
@@ -25,7 +34,9 @@ def renamed(geometry):
 
 
 def longer(optics):
-    optics.equivalent_focal_length = optics.effective_focal_length = 1.1 * optics.effective_focal_length
+    optics.equivalent_focal_length = optics.effective_focal_length = (
+        1.1 * optics.effective_focal_length
+    )
     return optics
 
 
@@ -33,7 +44,9 @@ def turned(path, degrees, name):
     """The array, its pointing and the showers, turned east about the vertical."""
     cos, sin = np.cos(np.deg2rad(degrees)), np.sin(np.deg2rad(degrees))
     with edited(path, name) as file:
-        change_subarray(file, position=lambda p: np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ p)
+        change_subarray(
+            file, position=lambda p: np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ p
+        )
         for table in file.root.configuration.telescope.pointing:
             fill(table, "telescope_pointing_azimuth", np.deg2rad(degrees))
         file.get_node(SHOWERS).cols.true_az[:] += degrees
@@ -68,7 +81,9 @@ def test_a_mono_model_scores_every_telescope_of_its_kind(gammas, protons, run):
 
 
 def test_unknown_telescopes_are_refused_with_the_difference(models, run):
-    with pytest.raises(InputError, match="telescope 5 with the camera HESS-II.*2048 pixels, not 960"):
+    with pytest.raises(
+        InputError, match="telescope 5 with the camera HESS-II.*2048 pixels, not 960"
+    ):
         score_file(models("stereo"), run, allowed_tels=[1, 5])
     with edited(run) as file:
         change_subarray(file, optics=longer)
@@ -120,7 +135,9 @@ def test_sky_offsets_follow_ctapipes_camera_frame(alt, az):
     camera = CameraFrame(*xy.T * u.m, focal_length=15 * u.m, telescope_pointing=pointing)
     sky = camera.transform_to(AltAz())
     axes = pointing_axes(*np.deg2rad(np.tile([alt, az], (5, 1))).T)
-    np.testing.assert_allclose(to_offsets(axes, sky.alt.rad, sky.az.rad), np.rad2deg(xy / 15), atol=2e-3)
+    np.testing.assert_allclose(
+        to_offsets(axes, sky.alt.rad, sky.az.rad), np.rad2deg(xy / 15), atol=2e-3
+    )
 
 
 def test_silent_telescopes_add_no_graphs(model, run):
@@ -144,7 +161,9 @@ def test_silent_telescopes_add_no_graphs(model, run):
     assert outputs[0] == outputs[1]
 
 
-@pytest.mark.parametrize(("limit", "words"), [("MAX_PIXELS", "960 pixels"), ("MAX_TELESCOPES", "5 tel")])
+@pytest.mark.parametrize(
+    ("limit", "words"), [("MAX_PIXELS", "960 pixels"), ("MAX_TELESCOPES", "5 tel")]
+)
 def test_arrays_past_the_limits(model, run, monkeypatch, limit, words):
     monkeypatch.setattr(instrument, limit, 4)
     with pytest.raises(InputError, match=f"{words}.*the limit"):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from helpers import run_command
 
 from ctapipe_gnn import Scorer, load_model
 from ctapipe_gnn.export import onnx_inputs
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.tools.export import ExportGNNTool
-from helpers import run_command
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

@@ -14,14 +14,7 @@ from ctapipe.coordinates import EngineeringCameraFrame
 from ctapipe.image import dilate, tailcuts_clean
 from ctapipe.instrument import SubarrayDescription
 from ctapipe.io import EventSource, TableLoader, read_table, write_table
-
-import ctapipe_gnn
-from ctapipe_gnn import InputError, apply_file, score_file
-from ctapipe_gnn.errors import MismatchWarning
-from ctapipe_gnn.io.rows import Rows
-from ctapipe_gnn.tools.apply import ApplyGNNTool
 from helpers import (
-    fill,
     IMAGES,
     SCORES,
     SHOWERS,
@@ -33,9 +26,16 @@ from helpers import (
     change_subarray,
     edited,
     event_tables,
+    fill,
     rewrite,
     run_command,
 )
+
+import ctapipe_gnn
+from ctapipe_gnn import InputError, apply_file, score_file
+from ctapipe_gnn.errors import MismatchWarning
+from ctapipe_gnn.io.rows import Rows
+from ctapipe_gnn.tools.apply import ApplyGNNTool
 
 
 def apply(model, path, *options):
@@ -49,7 +49,9 @@ def test_every_table_in_an_order_of_its_own(model, run, scores, seed):
     with edited(run) as file:
         for table in event_tables(file):
             by_event = table._v_pathname in (TRIGGER, SHOWERS)
-            rewrite(table, lambda rows, same=by_event: rows[order] if same else rng.permutation(rows))
+            rewrite(
+                table, lambda rows, same=by_event: rows[order] if same else rng.permutation(rows)
+            )
     assert_same_scores(score_file(model, file.filename, chunk_size=9), scores[order])
 
 
@@ -73,7 +75,9 @@ def test_one_id_for_all_events_is_refused_only_if_ambiguous(model, run, scores):
         score_file(model, file.filename)
 
 
-@pytest.mark.parametrize("table", [TRIGGER, SHOWERS, f"{IMAGES}/tel_003", "/dl1/event/telescope/trigger"])
+@pytest.mark.parametrize(
+    "table", [TRIGGER, SHOWERS, f"{IMAGES}/tel_003", "/dl1/event/telescope/trigger"]
+)
 def test_tables_of_unequal_length(model, run, table, capsys):
     with edited(run) as file:
         rewrite(file.get_node(table), lambda rows: rows[:-4])
@@ -139,7 +143,9 @@ def test_a_run_without_triggers(model, run):
 
 
 def test_observed_data_with_calibration_events(model, run, scores):
-    kinds = np.resize([32, EventType.SKY_PEDESTAL.value, 32, EventType.FLATFIELD.value], len(scores))
+    kinds = np.resize(
+        [32, EventType.SKY_PEDESTAL.value, 32, EventType.FLATFIELD.value], len(scores)
+    )
     with edited(run) as file:
         for group in ("/simulation", "/configuration/simulation", "/configuration/telescope"):
             file.remove_node(group, recursive=True)
@@ -149,7 +155,9 @@ def test_observed_data_with_calibration_events(model, run, scores):
         score_file(model, file.filename)
 
     start = read_table(run, TRIGGER)["time"][0]
-    track = dict(time=Time(start + [-1, 1] * u.s), azimuth=[359, 1] * u.deg, altitude=[69, 71] * u.deg)
+    track = dict(
+        time=Time(start + [-1, 1] * u.s), azimuth=[359, 1] * u.deg, altitude=[69, 71] * u.deg
+    )
     with edited(file.filename, "tracking.h5") as file:
         for tel_id in range(1, 6):
             write_table(Table(track), file, f"/dl0/monitoring/telescope/pointing/tel_{tel_id:03d}")
@@ -171,7 +179,10 @@ def test_older_data_models_with_their_pointing_tables(model, run, scores, versio
             write_table(pointing, file, f"/dl1/monitoring/telescope/pointing/tel_{tel_id:03d}")
         for path in [table._v_pathname for table in event_tables(file)]:
             table = read_table(file, path)
-            table["obs_id"], table["event_id"] = np.int32(table["obs_id"]), np.int64(table["event_id"])
+            table["obs_id"], table["event_id"] = (
+                np.int32(table["obs_id"]),
+                np.int64(table["event_id"]),
+            )
             write_table(table, file, path, overwrite=True, time_format="mjd")
     assert apply(model, file.filename) == 0
     with TableLoader("out.h5") as loader:
@@ -292,7 +303,9 @@ def test_files_without_images(model, run, capsys):
         file.remove_node(IMAGES, recursive=True)
     assert_refused(capsys, apply(model, file.filename), "no camera images", "--write-images")
     with tables.open_file("lstchain.h5", "w") as file:
-        file.create_array("/dl1/event/telescope/image", "LST_LSTCam", np.ones(3), createparents=True)
+        file.create_array(
+            "/dl1/event/telescope/image", "LST_LSTCam", np.ones(3), createparents=True
+        )
     assert_refused(capsys, apply(model, "lstchain.h5"), "not in ctapipe's layout", "--write-images")
 
 
@@ -312,4 +325,6 @@ def test_a_brighter_sky_is_reported(model, recwarn):
     score_file(model, write_dl1(sample_runs("gamma"), "3.h5", events=slice(40), nsb=3))
     assert not [w for w in recwarn if w.category is MismatchWarning]
     with pytest.warns(MismatchWarning, match="pixel noise"):
-        apply_file(model, write_dl1(sample_runs("gamma"), "9.h5", events=slice(40), nsb=9), "out.h5")
+        apply_file(
+            model, write_dl1(sample_runs("gamma"), "9.h5", events=slice(40), nsb=9), "out.h5"
+        )

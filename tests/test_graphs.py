@@ -28,7 +28,9 @@ def geometry_of(shape):
     x, y = pixel_positions("HESS-I").T * u.m
     area = np.full(len(x), PITCH**2 * 0.866) * u.m**2
     ids = np.arange(len(x))
-    return CameraGeometry(name="h", pix_id=ids, pix_x=x, pix_y=y, pix_area=area, pix_type="hexagonal")
+    return CameraGeometry(
+        name="h", pix_id=ids, pix_x=x, pix_y=y, pix_area=area, pix_type="hexagonal"
+    )
 
 
 def kind_of(geometry):
@@ -52,7 +54,9 @@ def mono_events(kind, images, cuts=None):
     n, layout = len(images), Layout((Telescope(1, kind, (0, 0, 0), cuts or Cuts(min_size_pe=1)),))
     time = np.random.default_rng(0).random(images.size, np.float32)
     per_image = np.arange(n + 1), np.zeros(n, int), np.full((n, 2), 1.0)
-    return Events(layout, blank_records(n), np.zeros((n, 1), bool), *per_image, images.flatten(), time)
+    return Events(
+        layout, blank_records(n), np.zeros((n, 1), bool), *per_image, images.flatten(), time
+    )
 
 
 def build(kind, images, style="knn", **settings):
@@ -89,7 +93,10 @@ def test_edges_equal_brute_force_however_positions_are_rounded(shape, rings, k):
     graphs, images = build(rounded, random_images(exact, 25, seed=k + rings), rings=rings, k=k)
     assert len(images) > 10
     for number, image in enumerate(images):
-        nodes, mask = graphs.nodes.part(slice(number, number + 1)), tailcuts_clean(geometry, image, 7, 4)
+        nodes, mask = (
+            graphs.nodes.part(slice(number, number + 1)),
+            tailcuts_clean(geometry, image, 7, 4),
+        )
         for _ in range(rings):
             mask = dilate(geometry, mask)
         pixels = np.flatnonzero(mask & (image >= 0))
@@ -105,7 +112,9 @@ def test_fixed_graph_has_every_pixel():
     kind = kind_of(geometry_of("square"))
     graphs, images = build(kind, random_images(kind, 6, 0), fixed_graph=True)
     assert np.array_equal(np.diff(graphs.nodes.node_ptr), [484] * len(images))
-    np.testing.assert_allclose(graphs.nodes.x[:, 2], np.log10(images.clip(0) + 1).ravel() * 2, atol=1e-5)
+    np.testing.assert_allclose(
+        graphs.nodes.x[:, 2], np.log10(images.clip(0) + 1).ravel() * 2, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("shape", ["hexagonal", "square"])
@@ -116,7 +125,9 @@ def test_default_graphs_hold_the_mask_and_join_lattice_neighbours(shape):
     for number, image in enumerate(images):
         nodes = graphs.nodes.part(slice(number, number + 1))
         in_mask = nodes.x[:, graphs.feature_names.index("in_mask")] > 0
-        assert np.array_equal(nodes.pixel[in_mask], np.flatnonzero(tailcuts_clean(geometry, image, 7, 4)))
+        assert np.array_equal(
+            nodes.pixel[in_mask], np.flatnonzero(tailcuts_clean(geometry, image, 7, 4))
+        )
         expected = np.argwhere(geometry.neighbor_matrix[np.ix_(nodes.pixel, nodes.pixel)])
         assert sorted(map(tuple, nodes.edge_index.T)) == sorted(map(tuple, expected))
 
@@ -133,8 +144,12 @@ def test_shapes_agree_with_hillas_parameters():
         hillas, metres = hillas_parameters(geometry[mask], image[mask]), np.deg2rad(15)
         assert distance == pytest.approx(hillas.r.value)
         assert shape["cog"] * metres == pytest.approx(hillas.x.value + 1j * hillas.y.value)
-        assert shape["length"] * metres == pytest.approx(np.hypot(hillas.length.value, PITCH / 12**0.5))
-        assert shape["axis"] ** 2 == pytest.approx(np.exp(2j * hillas.psi.to_value(u.rad)), abs=1e-5)
+        assert shape["length"] * metres == pytest.approx(
+            np.hypot(hillas.length.value, PITCH / 12**0.5)
+        )
+        assert shape["axis"] ** 2 == pytest.approx(
+            np.exp(2j * hillas.psi.to_value(u.rad)), abs=1e-5
+        )
 
 
 @pytest.mark.parametrize("min_images", [1, 2, 3])

@@ -9,12 +9,12 @@ from ctapipe.io import EventSource, TableLoader, read_table
 from ctapipe.reco import ReconstructionProperty, StereoMeanCombiner
 from ctapipe.tools.merge import MergeTool
 from ctapipe.tools.process import ProcessorTool
+from helpers import IMAGES, SCORES, TRIGGER, assert_refused, assert_same_scores, run_command
 
 from ctapipe_gnn import apply_file, score_file
 from ctapipe_gnn.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.demo import sample_runs, write_dl1
 from ctapipe_gnn.tools.apply import ApplyGNNTool
-from helpers import IMAGES, SCORES, TRIGGER, assert_refused, assert_same_scores, run_command
 
 
 def stage_arguments(model, source, output):
@@ -41,7 +41,10 @@ def tables_of(path, where="/"):
 @pytest.mark.parametrize("name", ["stereo", "hybrid", "mono", "tagconv", "edgeconv"])
 def test_tool_stage_and_library_agree(models, run, name):
     expected = score_file(models(name), run)
-    assert run_command(ApplyGNNTool, "-m", models(name), "-i", run, "-o", "tool.h5", "--chunk-size=7") == 0
+    assert (
+        run_command(ApplyGNNTool, "-m", models(name), "-i", run, "-o", "tool.h5", "--chunk-size=7")
+        == 0
+    )
     # The stage runs behind ctapipe's default cleaning, which is not the model's.
     assert run_command(ProcessorTool, *stage_arguments(models(name), run, "stage.h5")) == 0
     for path in ("tool.h5", "stage.h5"):
@@ -73,13 +76,21 @@ def test_scores_do_not_depend_on_the_other_events(models, run, name, chunk_size)
     assert_same_scores(found, score_file(models(name), run), 1e-5)
 
 
+@pytest.mark.parametrize("name", ["stereo", "tagconv", "edgeconv"])
+def test_bfloat16_changes_scores_a_little(models, run, name):
+    low, exact = (score_file(models(name), run, precision=p) for p in ("bfloat16", "float32"))
+    assert 0 < np.nanmax(np.abs(low["GNN_prediction"] - exact["GNN_prediction"])) < 0.05
+
+
 def test_everything_in_the_input_stays(model, run):
     with tables.open_file(run_copy := Path("in.h5"), "w") as file, tables.open_file(run) as source:
         source.root._v_attrs._f_copy(file.root)
         source.root._f_copy_children(file.root, recursive=True)
         file.create_table("/", "users_own", np.zeros(3, [("a", "f4")]))
     apply_file(model, run_copy, "full.h5")
-    assert run_command(ApplyGNNTool, "-m", model, "-i", run_copy, "-o", "slim.h5", "--no-images") == 0
+    assert (
+        run_command(ApplyGNNTool, "-m", model, "-i", run_copy, "-o", "slim.h5", "--no-images") == 0
+    )
     full, slim = tables_of("full.h5"), tables_of("slim.h5")
     for path, rows in tables_of(run_copy).items():
         assert full[path].tobytes() == rows.tobytes()
@@ -116,7 +127,9 @@ def test_mono_has_telescope_tables_and_ctapipes_combination(models, run):
 def test_a_second_model_goes_beside_the_first_under_another_prefix(models, run, capsys):
     apply_file(models("stereo"), run, "first.h5")
     arguments = ["-m", models("tagconv"), "-i", "first.h5", "-o", "second.h5"]
-    assert_refused(capsys, run_command(ApplyGNNTool, *arguments), "prefix 'GNN' already", "--prefix")
+    assert_refused(
+        capsys, run_command(ApplyGNNTool, *arguments), "prefix 'GNN' already", "--prefix"
+    )
     assert not Path("second.h5").exists()
     assert run_command(ApplyGNNTool, *arguments, "--prefix=TAG") == 0
     assert {"GNN_prediction", "TAG_prediction"} <= set(subarray_events("second.h5").colnames)

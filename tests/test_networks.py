@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import pytest
 import torch
+from helpers import STEREO
+from plain_pyg import corresponding, plain_copy
 from torch_geometric.data import Batch
 from torch_geometric.nn import GCNConv, global_mean_pool
 
@@ -19,8 +21,6 @@ from ctapipe_gnn.networks.dense import dense
 from ctapipe_gnn.networks.ops import max_pool
 from ctapipe_gnn.settings import GraphSettings
 from ctapipe_gnn.training.optimizer import Muon
-from helpers import STEREO
-from plain_pyg import corresponding, plain_copy
 
 
 def published_graphs(path, tel_ids):

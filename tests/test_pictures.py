@@ -33,4 +33,6 @@ def test_pictures_show_the_models_graphs(models, event, name):
 
 def test_training_curves(model):
     line = pictures.plot_training_curves(model).axes[0].lines[1]
-    assert list(line.get_ydata()) == [r["validation_loss"] for r in load_model(model).record["history"]]
+    assert list(line.get_ydata()) == [
+        r["validation_loss"] for r in load_model(model).record["history"]
+    ]

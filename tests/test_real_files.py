@@ -8,6 +8,7 @@ import pytest
 from astropy.coordinates import angular_separation
 from ctapipe.io import EventSource, TableLoader, read_table
 from ctapipe.tools.process import ProcessorTool
+from helpers import SCORES, SMALL, assert_refused, assert_same_scores, run_command
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
@@ -19,7 +20,6 @@ from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.settings import GraphSettings
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
-from helpers import SCORES, SMALL, assert_refused, assert_same_scores, run_command
 
 GAMMAS = "gamma_diffuse_north_alpha_run10.simtel.zst"
 PROTONS = "proton_north_alpha_run1.simtel.zst"
@@ -105,8 +105,12 @@ def test_sign_conventions_on_real_gammas(real_files, name):
     inspected = builder.inspect(chunk.events)
     graphs = builder.build(inspected, inspected.selection.passed)
     truth = chunk.events.records[inspected.selection.passed]
-    alt, az = to_alt_az(to_vectors(graphs.sky_axes, graphs.per_graph["frame"][graphs.graph_ptr[:-1], 0]))
-    miss = angular_separation(az * u.rad, alt * u.rad, truth["az_deg"] * u.deg, truth["alt_deg"] * u.deg)
+    alt, az = to_alt_az(
+        to_vectors(graphs.sky_axes, graphs.per_graph["frame"][graphs.graph_ptr[:-1], 0])
+    )
+    miss = angular_separation(
+        az * u.rad, alt * u.rad, truth["az_deg"] * u.deg, truth["alt_deg"] * u.deg
+    )
     assert np.median(miss) < 0.3 * u.deg
     # An image lies from the source in the direction in which the core lies from its telescope.
     assert np.mean(graphs.per_graph["image_x"][:, 16] > 0) > 0.8

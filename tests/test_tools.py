@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from ctapipe.io import read_table
+from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
 from ctapipe_gnn import applying, load_model
 from ctapipe_gnn.configuration import check_names, read_yaml
@@ -14,7 +15,6 @@ from ctapipe_gnn.parallel import available_cores
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.trainer import CONFIGURATIONS, GNNTrainer
-from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
 CONFIG = """\
 # café
@@ -75,7 +75,9 @@ def test_no_output_harms_a_file(model, run, capsys):
     Path("link.h5").symlink_to("in.h5")
     Path("old.h5").write_text("old")
     start = ["-m", model, "-i", "in.h5", "-o"]
-    assert_refused(capsys, run_command(ApplyGNNTool, *start, "link.h5", "--overwrite"), "also an input")
+    assert_refused(
+        capsys, run_command(ApplyGNNTool, *start, "link.h5", "--overwrite"), "also an input"
+    )
     assert_refused(capsys, run_command(ApplyGNNTool, *start, "old.h5"), "--overwrite")
     assert Path("in.h5").read_bytes() == run.read_bytes() and Path("old.h5").read_text() == "old"
     assert run_command(ApplyGNNTool, *start, "old.h5", "--overwrite") == 0
@@ -97,10 +99,13 @@ def test_a_fault_while_writing_keeps_the_earlier_output(model, run, monkeypatch,
 
 def test_a_disk_that_fills_up_behind_the_copy(model, run):
     """HDF5 may notice only when it closes the file."""
-    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, [{run.stat().st_size + 2000}] * 2)"
+    size = run.stat().st_size + 2000
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, [{size}, {size}])"
     code = f"{limit}; from ctapipe_gnn.tools.apply import main; main()"
     arguments = ["-m", model, "-i", run, "-o", "out.h5"]
-    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True
+    )
     assert result.returncode == 1 and "Is the disk full?" in result.stderr
     assert not list(Path().glob("*out.h5*"))
 
@@ -136,7 +141,9 @@ def test_many_files_on_a_dask_cluster(model, production, scores, capsys):
     distributed = pytest.importorskip("distributed")
     sizes = dict(n_workers=2, threads_per_worker=1, memory_limit=0)
     with distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **sizes) as cluster:
-        code = run_command(ApplyGNNTool, "-m", model, *production, "--scheduler", cluster.scheduler_address)
+        code = run_command(
+            ApplyGNNTool, "-m", model, *production, "--scheduler", cluster.scheduler_address
+        )
         assert_two_of_three(capsys, code, scores)
 
 

@@ -8,21 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from astropy.table import Table
 from ctapipe.io import read_table
-from sklearn.metrics import roc_auc_score
-
-import ctapipe_gnn
-from ctapipe_gnn import InputError, load_model, score_file
-from ctapipe_gnn.errors import MismatchWarning
-from ctapipe_gnn.events import shower_keys
-from ctapipe_gnn.io.instrument import layouts_of
-from ctapipe_gnn.io.opening import open_input
-from ctapipe_gnn.settings import AugmentationSettings, TrainingSettings
-from ctapipe_gnn.tools.train import TrainGNNTool
-from ctapipe_gnn.training import module
-from ctapipe_gnn.training.augmentation import augment
-from ctapipe_gnn.training.split import split_showers
 from helpers import (
     SHOWERS,
     SMALL,
@@ -33,6 +21,21 @@ from helpers import (
     event_tables,
     run_command,
 )
+from sklearn.metrics import roc_auc_score
+
+import ctapipe_gnn
+from ctapipe_gnn import InputError, load_model, score_file
+from ctapipe_gnn.demo import sample_runs, write_dl1
+from ctapipe_gnn.errors import MismatchWarning
+from ctapipe_gnn.events import shower_keys
+from ctapipe_gnn.io.instrument import layouts_of
+from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.networks.sky_correction import SkyCorrection
+from ctapipe_gnn.settings import AugmentationSettings, TrainingSettings
+from ctapipe_gnn.tools.train import TrainGNNTool
+from ctapipe_gnn.training import module
+from ctapipe_gnn.training.augmentation import augment
+from ctapipe_gnn.training.split import split_showers
 
 QUICK = ["--max-epochs=1", '--GNNTrainer.network_options={"pixel_width": 8, "image_width": 16}']
 
@@ -122,7 +125,11 @@ def test_a_killed_training_resumes_to_the_same_model(gammas, protons, monkeypatc
 
 def test_two_processes_train_one_model(gammas, protons):
     files = ["--signal", gammas, "--background", protons, "--output", "ddp.safetensors"]
-    options = ["--devices=2", "--TrainingSettings.batch_size=32", "--TrainingSettings.accelerator=cpu"]
+    options = [
+        "--devices=2",
+        "--TrainingSettings.batch_size=32",
+        "--TrainingSettings.accelerator=cpu",
+    ]
     command = [sys.executable, "-m", "ctapipe_gnn.tools.train", *files, *options, QUICK[1]]
     result = subprocess.run(
         [*command, "--max-epochs=3", "--max-time=1000"], capture_output=True, text=True, timeout=600
@@ -219,6 +226,29 @@ def test_no_usable_events(gammas, protons, capsys):
     assert_refused(capsys, code, "No usable events")
     assert_refused(capsys, run_command(TrainGNNTool, *files, "-t", 1, "-t", 9), "telescope 9")
     assert not Path("m.safetensors").exists()
+
+
+def test_conditions_cannot_give_the_class_away(gammas, protons):
+    with edited(protons) as file:
+        change_images(file, lambda table, _: table.remove_column("peak_time"))
+    assert not train(gammas, file.filename, max_epochs=1).builder.uses_times
+    with edited(protons) as file:
+        change_images(file, lambda t, _: np.multiply(t["image"], t["image"] > 2, out=t["image"]))
+    with pytest.raises(InputError, match="data volume reduction"):
+        train(gammas, file.filename)
+    bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
+    with pytest.warns(MismatchWarning, match="differ in their pixel noise"):
+        train(gammas, bright, max_epochs=1)
+
+
+def test_the_sky_correction_holds_the_efficiency_of_a_cut():
+    dark = np.random.default_rng(0).normal(5, 2, 5000)
+    skies, ratios = [dark * (1 - 0.1 * n) - n for n in range(4)], [0.0, 0.3, 0.5, 0.6]
+    correction = SkyCorrection()
+    correction.fit(ratios, skies)
+    for ratio, logits in zip([-0.2, *ratios[1:3], 0.9], skies):
+        corrected = correction(torch.tensor(logits), torch.full([len(dark)], ratio))
+        np.testing.assert_allclose(corrected, dark, atol=1e-4)
 
 
 def test_unequal_brightness_is_reported(gammas, protons):

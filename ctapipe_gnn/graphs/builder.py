@@ -76,8 +76,12 @@ class GraphBuilder:
         image_axes = pointing_axes(*events.pointing[images].T)
         sky_axes = image_axes if self.mono else mean_axes(image_axes, graph_ptr)
         telescope = events.telescope[images]
-        ratio = np.log((cleaned.noise[images] + 1e-3) / (events.layout.usual_noise[telescope] + 1e-3))
-        noise_ratio = np.float32(np.add.reduceat(ratio, graph_ptr[:-1]) / np.diff(graph_ptr))
+        ratio = np.log(
+            (cleaned.noise[images] + 1e-3) / (events.layout.usual_noise[telescope] + 1e-3)
+        )
+        noise_ratio = (np.add.reduceat(ratio, graph_ptr[:-1]) / np.diff(graph_ptr)).astype(
+            np.float32
+        )
         if self.style == "knn":
             if not self.mono:
                 n_events, n_telescopes = len(sky_axes), len(events.layout)
@@ -112,7 +116,9 @@ class GraphBuilder:
             frame=related.frame,
         )
         nodes = Nodes(x, pixels, node_ptr, *edges)
-        return Graphs(nodes, lattice.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio, per_graph)
+        return Graphs(
+            nodes, lattice.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio, per_graph
+        )
 
 
 @kernel

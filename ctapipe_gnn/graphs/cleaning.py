@@ -53,7 +53,11 @@ def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cl
     queue = np.empty(len(optics.xy), np.int32)
     for image in range(n):
         tel, start, stop = images.telescope[image], images.ptr[image], images.ptr[image + 1]
-        charge, time, ring = images.charge[start:stop], images.time[start:stop], out.ring[start:stop]
+        charge, time, ring = (
+            images.charge[start:stop],
+            images.time[start:stop],
+            out.ring[start:stop],
+        )
         first = optics.first_pixel[tel]
         n_zero = _mend(charge, time)
         n_mask = _tailcuts(

@@ -66,7 +66,9 @@ def measure_shapes(
         ring, n = cleaned.ring[start : images.ptr[image + 1]], 0
         for pixel in range(len(ring)):
             if ring[pixel] == 0:
-                points[n] = complex(optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]) * scale
+                points[n] = (
+                    complex(optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]) * scale
+                )
                 charge[n], time[n] = images.charge[start + pixel], images.time[start + pixel]
                 shape.peak = max(shape.peak, charge[n])
                 shape.leakage += optics.on_border[first + pixel] * charge[n] / shape.size

@@ -47,5 +47,6 @@ def events_of_rows(
 
 def truncated(evidence: str) -> InputError:
     return InputError(
-        f"The tables have unequal lengths, as after a killed job: {evidence}. Produce the file again."
+        f"The tables have unequal lengths, as after a killed job: {evidence}. "
+        "Produce the file again."
     )

@@ -67,7 +67,10 @@ class DL1Reader(Reader):
                 raise truncated(f"{path} has {length} rows for {n_images} images")
 
     def _read_events(self, rows: slice) -> None:
-        trigger, records = self.file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE)[rows], self.records[rows]
+        trigger, records = (
+            self.file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE)[rows],
+            self.records[rows],
+        )
         self.triggered[rows] = trigger["tels_with_trigger"].reshape(len(records), -1)
         records["is_shower"] = is_shower(trigger["event_type"])
         for name in _ID_COLUMNS:
@@ -116,7 +119,9 @@ class DL1Reader(Reader):
                     f"{path} has images of shape {table.dtype[name].shape} for a camera of "
                     f"{n_pixels} pixels. Produce the file again, with gain selection."
                 )
-            markers = [attributes[name].get(f"{m}_VALUE", np.nan) for m in ("NAN", "POSINF", "NEGINF")]
+            markers = [
+                attributes[name].get(f"{m}_VALUE", np.nan) for m in ("NAN", "POSINF", "NEGINF")
+            ]
             scale = attributes[name].get("TRANSFORM_SCALE", 1)
             offset = attributes[name].get("TRANSFORM_OFFSET", 0)
             codings[name] = np.array([scale, offset, *markers], float)
@@ -153,11 +158,19 @@ class DL1Reader(Reader):
             images, source = np.flatnonzero(telescope == index), sources[index]
             mine, starts = event[images], ptr[images]
             pointing[images] = pointings(
-                layout.tel_ids[index], records["obs_id"][mine], None if times is None else times[mine]
+                layout.tel_ids[index],
+                records["obs_id"][mine],
+                None if times is None else times[mine],
             )
             for chunk, within, places in source.rows.blocks(row_of[mine, index]):
                 for name, coding in source.codings.items():
-                    _decode(np.require(chunk[name], None, "CAW"), within, coding, starts[places], pixels[name])
+                    _decode(
+                        np.require(chunk[name], None, ["C", "A", "W"]),
+                        within,
+                        coding,
+                        starts[places],
+                        pixels[name],
+                    )
         silent = ~self.triggered[part][:, columns] & (row_of < 0)
         image_ptr = pointers((row_of >= 0).sum(axis=1))
         return Events(layout, records, silent, image_ptr, telescope, pointing, *pixels.values())

@@ -155,9 +155,7 @@ def copy_without_images(source: tables.File, path: Path) -> None:
 
 def _copy_without_column(table: tables.Table, group: tables.Group, unwanted: str) -> None:
     names = [name for name in table.colnames if name != unwanted]
-    copy = tables.Table(
-        group, table.name, repack_fields(table.dtype[names]), filters=table.filters
-    )
+    copy = tables.Table(group, table.name, repack_fields(table.dtype[names]), filters=table.filters)
     parts = [repack_fields(chunk[names]) for chunk in Rows(table)]
     if parts:
         copy.append(np.concatenate(parts))

@@ -39,7 +39,9 @@ class Extract(NamedTuple):
 def extract(event: ArrayEventContainer, layout: Layout) -> Extract:
     """Copy the layout's images out of a calibrated event."""
     record = blank_records(1)
-    record["obs_id"], record["event_id"] = map(_unsigned, (event.index.obs_id, event.index.event_id))
+    record["obs_id"], record["event_id"] = map(
+        _unsigned, (event.index.obs_id, event.index.event_id)
+    )
     record["is_shower"] = is_shower(event.trigger.event_type.value)
     if event.simulation is not None and (shower := event.simulation.shower) is not None:
         for name, (field, unit) in TRUTH.items():

@@ -61,7 +61,8 @@ def _kind_of(description: TelescopeDescription, known: Collection[Kind]) -> Kind
     same = (kind.neighbours for kind in known if np.array_equal(kind.pixels, pixels))
     neighbours = next(same, None)
     if neighbours is None:
-        neighbours = neighbour_table(*geometry.neighbor_matrix_sparse.nonzero(), len(pixels))
+        pixel, neighbour = geometry.neighbor_matrix_sparse.nonzero()
+        neighbours = neighbour_table(pixel, neighbour, len(pixels))
     kind = Kind(
         name=str(description.camera.name),
         pixels=pixels.astype(np.float64),

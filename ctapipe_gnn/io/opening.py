@@ -41,7 +41,9 @@ def open_input(path: PathLike, config: Config | None = None) -> Iterator[Reader]
 
 def source_option(config: Config | None, name: str, default: Any = None) -> Any:
     """An option of ctapipe's own DL1 source, from its section or its base's."""
-    sections = [(config or {}).get(section, {}) for section in ("HDF5EventSource", "EventSource")]
+    sections = [
+        (config or Config()).get(section, {}) for section in ("HDF5EventSource", "EventSource")
+    ]
     return next((section[name] for section in sections if name in section), default)
 
 

@@ -23,7 +23,8 @@ class Pointings:
     @property
     def need_times(self) -> bool:
         return paths.DL0_TEL_POINTING_GROUP in self.file or (
-            paths.DL1_TEL_POINTING_GROUP in self.file and paths.FIXED_POINTING_GROUP not in self.file
+            paths.DL1_TEL_POINTING_GROUP in self.file
+            and paths.FIXED_POINTING_GROUP not in self.file
         )
 
     def __call__(self, tel_id: int, obs_ids: np.ndarray, times: Time | None) -> np.ndarray:
@@ -39,7 +40,11 @@ class Pointings:
         unknown = np.isnan(found).any(axis=1)
         if unknown.any() and paths.OBSERVATION_BLOCK_TABLE in self.file:
             found[unknown] = self._by_obs_id(
-                paths.OBSERVATION_BLOCK_TABLE, "subarray_pointing_{}", "lat", "lon", obs_ids[unknown]
+                paths.OBSERVATION_BLOCK_TABLE,
+                "subarray_pointing_{}",
+                "lat",
+                "lon",
+                obs_ids[unknown],
             )
         return found
 

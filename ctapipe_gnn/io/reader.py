@@ -67,7 +67,8 @@ def no_images() -> InputError:
 def no_focal_length() -> InputError:
     return InputError(
         "It has no effective focal length. Use the nominal one with "
-        "--EventSource.focal_length_choice=EQUIVALENT (in Python: focal_length_choice='EQUIVALENT')."
+        "--EventSource.focal_length_choice=EQUIVALENT "
+        "(in Python: focal_length_choice='EQUIVALENT')."
     )
 
 

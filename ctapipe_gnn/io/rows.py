@@ -48,7 +48,9 @@ class Rows:
             if not table.filters.fletcher32 or _passes_fletcher32(raw):
                 packed = raw[:-_CHECKSUM_BYTES] if table.filters.fletcher32 else raw
                 unpacked = blosc2.decompress2(packed, nthreads=1)
-                return np.frombuffer(unpacked, table.dtype, min(self._chunk_rows, table.nrows - start))
+                return np.frombuffer(
+                    unpacked, table.dtype, min(self._chunk_rows, table.nrows - start)
+                )
         return table[start : start + self._chunk_rows]  # raises if the checksum is wrong
 
 

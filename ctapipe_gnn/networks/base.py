@@ -59,7 +59,9 @@ class Network(nn.Module):
         return self._corrected(self.embed(inputs), inputs)
 
     def _all_event_inputs(self, graphs: Graphs, training: bool) -> Inputs:
-        return dict(self.event_inputs(graphs, training), noise_ratio=torch.from_numpy(graphs.noise_ratio))
+        return dict(
+            self.event_inputs(graphs, training), noise_ratio=torch.from_numpy(graphs.noise_ratio)
+        )
 
     def _corrected(self, embedded: Tensor, inputs: Inputs) -> Outputs:
         outputs = self.predict(embedded, inputs)
@@ -68,17 +70,18 @@ class Network(nn.Module):
         return outputs
 
     @torch.no_grad()
-    def infer(self, graphs: Graphs) -> dict[str, np.ndarray]:
+    def infer(self, graphs: Graphs, in_bfloat16: bool = False) -> dict[str, np.ndarray]:
         """Predictions in float64, with memory bounded by the largest single image."""
         device = next(self.parameters()).device
         budget = self.nodes_per_pass * (1 if device.type == "cpu" else 64)
         embedded = []
-        for part in slices_within(graphs.nodes.node_ptr, budget):
-            per_graph = {name: rows[part] for name, rows in graphs.per_graph.items()}
-            inputs = self.node_inputs(graphs.nodes.part(part), per_graph, False)
-            embedded.append(self.embed(to_device(inputs, device)))
-        inputs = to_device(self._all_event_inputs(graphs, False), device)
-        outputs = self._corrected(torch.cat(embedded), inputs)
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
+            for part in slices_within(graphs.nodes.node_ptr, budget):
+                per_graph = {name: rows[part] for name, rows in graphs.per_graph.items()}
+                inputs = self.node_inputs(graphs.nodes.part(part), per_graph, False)
+                embedded.append(self.embed(to_device(inputs, device)))
+            inputs = to_device(self._all_event_inputs(graphs, False), device)
+            outputs = self._corrected(torch.cat(embedded), inputs)
         return {name: values.double().cpu().numpy() for name, values in outputs.items()}
 
 

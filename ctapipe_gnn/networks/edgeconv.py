@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,10 +27,10 @@ class EdgeLayer(nn.Module):
 
     def __init__(self, n_in: int, width: int):
         super().__init__()
-        self.linears = nn.ModuleList(
+        self.linears: Any = nn.ModuleList(
             nn.Linear(n, width, bias=False) for n in (2 * n_in, width, width)
         )
-        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(3))
+        self.norms: Any = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(3))
 
     def forward(self, x: Tensor, inputs: Inputs) -> Tensor:
         weights = [linear.weight for linear in self.linears]
@@ -54,9 +55,9 @@ def _first_layer(x: Tensor, weight: Tensor, bias: Tensor | None, inputs: Inputs)
     return multiply(inputs["edge_ends"], ends.view(-1, weight.shape[0]))
 
 
-def _fold(weight: Tensor, norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
-    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)  # type: ignore[operator]
-    return weight * scale[:, None], norm.bias - norm.running_mean * scale  # type: ignore[operator]
+def _fold(weight: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
+    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    return weight * scale[:, None], norm.bias - norm.running_mean * scale
 
 
 def _normalise_and(then: Callable[[Tensor], Tensor], edges: Tensor, norm: nn.BatchNorm1d) -> Tensor:

@@ -30,7 +30,9 @@ def sparse(
         other = scipy.sparse.csr_array((weight, column, ptr), (len(ptr) - 1, n_columns)).tocsc()
         transposed = sparse(other.indptr, other.indices, other.data, len(ptr) - 1, False)
     ptr, column = ptr.astype(np.int64, copy=False), column.astype(np.int64, copy=False)
-    return Sparse(*map(torch.from_numpy, (ptr, column, weight)), transposed)  # type: ignore[call-arg]
+    return Sparse(
+        torch.from_numpy(ptr), torch.from_numpy(column), torch.from_numpy(weight), transposed
+    )
 
 
 def multiply(matrix: Sparse, x: Tensor) -> Tensor:

@@ -16,6 +16,9 @@ from .base import Heads, Inputs, Network, Outputs
 from .dense import Dense
 from .ops import group_mean, max_pool, multiply, sparse
 
+#: the ptr, column and weight of a sparse matrix
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 _N_MOMENTS = 4
 _N_SUMS = 3
 _N_HEADS = 4
@@ -122,7 +125,10 @@ class ShowerNet(Network):
 
     def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
         n_nodes, n_graphs = len(nodes.x), len(nodes.node_ptr) - 1
-        moments = _moments(nodes.edge_ptr, nodes.source, nodes.edge_attr, float(self.directed))
+        moments: Rows = _moments(
+            nodes.edge_ptr, nodes.source, nodes.edge_attr, float(self.directed)
+        )
+        sums: Rows = _sums(nodes.x, nodes.node_ptr)
         graph, ones = owners(nodes.node_ptr), np.ones(n_nodes, np.float32)
         return dict(
             x=torch.from_numpy(nodes.x),
@@ -130,7 +136,7 @@ class ShowerNet(Network):
             node_ptr=torch.from_numpy(nodes.node_ptr),
             graph_of_node=sparse(np.arange(n_nodes + 1), graph, ones, n_graphs, training),
             moments=sparse(*moments, n_nodes, training),
-            sums=sparse(*_sums(nodes.x, nodes.node_ptr), n_nodes, training),
+            sums=sparse(*sums, n_nodes, training),
         )
 
     def event_inputs(self, graphs: Graphs, training: bool) -> Inputs:
@@ -192,7 +198,7 @@ def _locate(estimates: Tensor, inputs: Inputs) -> Tensor:
 @kernel
 def _moments(
     edge_ptr: np.ndarray, source: np.ndarray, direction: np.ndarray, directed: float
-) -> tuple[np.ndarray, ...]:
+) -> Rows:
     """Rows for each node: itself, its neighbours' sum, their gradients along and across."""
     n_nodes = len(edge_ptr) - 1
     ptr = np.zeros(_N_MOMENTS * n_nodes + 1, np.int64)
@@ -214,7 +220,7 @@ def _moments(
 
 
 @kernel
-def _sums(x: np.ndarray, node_ptr: np.ndarray) -> tuple[np.ndarray, ...]:
+def _sums(x: np.ndarray, node_ptr: np.ndarray) -> Rows:
     """Rows for each graph: the mask's sum, the charge-weighted mean, the faint nodes' sum."""
     ptr = np.zeros(_N_SUMS * (len(node_ptr) - 1) + 1, np.int64)
     column, weight = np.empty(2 * len(x), np.int64), np.empty(2 * len(x), np.float32)

@@ -36,6 +36,8 @@ class SkyCorrection(nn.Module):
         self.steps.copy_(torch.from_numpy(np.diff(terms, axis=0)))
 
     def forward(self, logit: Tensor, noise_ratio: Tensor) -> Tensor:
-        passed = ((noise_ratio[:, None] - self.knots[:-1]) / (self.knots[1:] - self.knots[:-1])).clamp(0, 1)
+        passed = (
+            (noise_ratio[:, None] - self.knots[:-1]) / (self.knots[1:] - self.knots[:-1])
+        ).clamp(0, 1)
         terms = (passed[..., None] * self.steps).sum(dim=1)
         return logit + terms[:, 0] + terms[:, 1] * logit

@@ -7,12 +7,13 @@ from typing import Any
 from ctapipe.calib import CameraCalibrator
 from ctapipe.core import Provenance, traits
 from ctapipe.io import EventSource
-from traitlets import CUnicode
 from tqdm import tqdm
+from traitlets import CUnicode
 
 from ..configuration import flattened
 from ..errors import InputError
 from ..files import check_output, find_files
+from ..settings import PRECISIONS
 from .base import GNNTool
 
 
@@ -50,6 +51,9 @@ class ApplyGNNTool(GNNTool):
     device = traits.Enum(
         ["auto", "cpu", "cuda"], default_value="auto", help="'auto' uses a GPU if there is one."
     ).tag(config=True)
+    precision = traits.Enum(
+        PRECISIONS, default_value="float32", help="bfloat16 is faster, and changes scores a little."
+    ).tag(config=True)
     n_jobs = traits.Int(
         None, allow_none=True, min=1, help="Files scored at a time; by the cores given if unset."
     ).tag(config=True)
@@ -66,6 +70,7 @@ class ApplyGNNTool(GNNTool):
         ("t", "allowed-tels"): "ApplyGNNTool.allowed_tels",
         "chunk-size": "ApplyGNNTool.chunk_size",
         "device": "ApplyGNNTool.device",
+        "precision": "ApplyGNNTool.precision",
         "n-jobs": "ApplyGNNTool.n_jobs",
         "scheduler": "ApplyGNNTool.scheduler",
     }
@@ -90,7 +95,8 @@ class ApplyGNNTool(GNNTool):
 
     def work(self) -> None:
         names = ("prefix", "write_images", "overwrite", "allowed_tels", "chunk_size", "device")
-        options = {name: getattr(self, name) for name in names} | dict(config=flattened(self))
+        options: dict[str, Any] = {name: getattr(self, name) for name in names}
+        options.update(precision=self.precision, config=flattened(self))
         Provenance().add_input_file(self.model_path, role="GNN model", add_meta=False)
         if self.output_dir is not None:
             self._apply_many(options)

@@ -14,7 +14,9 @@ class ExportGNNTool(GNNTool):
     description = __doc__
     examples = "ctapipe-export-gnn --model model.safetensors --output model.onnx"
 
-    model_path = traits.Path(default_value=None, allow_none=True, help="The model.").tag(config=True)
+    model_path = traits.Path(default_value=None, allow_none=True, help="The model.").tag(
+        config=True
+    )
     output_path = traits.Path(default_value=None, allow_none=True, help="The ONNX file.").tag(
         config=True
     )

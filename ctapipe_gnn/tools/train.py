@@ -67,7 +67,9 @@ class TrainGNNTool(GNNTool):
         Provenance().add_output_file(self.output_path, role="GNN model", add_meta=False)
         Provenance().add_output_file(curves_path(self.output_path), role="curves", add_meta=False)
         test = model.record["test"]
-        lines = [f"Wrote {self.output_path}, with the weights of epoch {model.record['best_epoch']}"]
+        lines = [
+            f"Wrote {self.output_path}, with the weights of epoch {model.record['best_epoch']}"
+        ]
         if "auroc" in test:
             lines.append(f"Test AUROC: {test['auroc']:.4f}")
         elif "particle_type" in model.tasks:

@@ -24,7 +24,11 @@ class Augmented(NamedTuple):
 
 
 def augment(
-    events: Events, noise: np.ndarray, settings: AugmentationSettings, rng: np.random.Generator, extreme: bool = False
+    events: Events,
+    noise: np.ndarray,
+    settings: AugmentationSettings,
+    rng: np.random.Generator,
+    extreme: bool = False,
 ) -> Augmented:
     """Add sky noise, dim, kill pixels, remove telescopes. Overwrites the pixels of ``events``."""
     n, event, n_images = len(events), events.event_of_image, len(events.telescope)
@@ -68,7 +72,9 @@ def _random_tables() -> tuple[np.ndarray, ...]:
     rng, size = np.random.default_rng(0), 2 * _TABLE
     photons = rng.poisson(_SKY_LEVELS_PE[:, None], (len(_SKY_LEVELS_PE), size))
     sky = rng.normal(photons, _SINGLE_PE_SPREAD * np.sqrt(photons)) - _SKY_LEVELS_PE[:, None]
-    return tuple(np.float32(table) for table in (sky, rng.normal(size=size), rng.random(size)))
+    return tuple(
+        table.astype(np.float32) for table in (sky, rng.normal(size=size), rng.random(size))
+    )
 
 
 @kernel
@@ -89,7 +95,10 @@ def _change_pixels(
         for start in range(images.ptr[image], images.ptr[image + 1], _TABLE):
             stop = min(start + _TABLE, images.ptr[image + 1])
             charge, time = images.charge[start:stop], images.time[start:stop]
-            added, thinning = sky[sky_level[image], offsets[image, 0] :], normal[offsets[image, 1] :]
+            added, thinning = (
+                sky[sky_level[image], offsets[image, 0] :],
+                normal[offsets[image, 1] :],
+            )
             for_dead, for_time = uniform[offsets[image, 2] :], uniform[offsets[image, 3] :]
             if takeover > 0:
                 for pixel in range(len(charge)):
@@ -99,6 +108,8 @@ def _change_pixels(
                         time[pixel] = time[other - len(time) * (other >= len(time))]
             for pixel in range(len(charge)):
                 lost = np.sqrt(efficiency * (one - efficiency) * max(charge[pixel] - noise, zero))
-                changed = gain * (efficiency * charge[pixel] + lost * thinning[pixel] + added[pixel])
+                changed = gain * (
+                    efficiency * charge[pixel] + lost * thinning[pixel] + added[pixel]
+                )
                 # Zeros mark dead or reduced pixels, which see no sky either.
                 charge[pixel] = zero if (charge[pixel] == 0) | (for_dead[pixel] < dead) else changed

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import ks_2samp
 
 from ..errors import InputError, MismatchWarning
-from ..events import shower_keys
+from ..events import owners, shower_keys
 from ..layout import Layout
 from ..model import Conditions
 from ..settings import AugmentationSettings
@@ -85,9 +85,33 @@ def check_pointing(data: Dataset) -> None:
         )
 
 
-def mostly(data: Dataset, flag: str) -> bool:
-    """Whether a flag is set for most of the images that survive cleaning."""
-    return bool(data.images[flag][data.images["size"] > 0].mean() > 0.5)
+def _by_class(data: Dataset, values: np.ndarray) -> list[np.ndarray]:
+    """For each class that is there, the values of its images that survive cleaning."""
+    lit, is_signal = data.images["size"] > 0, data.is_signal[owners(data.image_ptr)]
+    return [values[rows] for rows in (lit & is_signal, lit & ~is_signal) if rows.any()]
+
+
+def share_by_class(data: Dataset, flag: str) -> list[float]:
+    return [float(flags.mean()) for flags in _by_class(data, data.images[flag])]
+
+
+def check_conditions(data: Dataset) -> None:
+    """The classes must not be told apart by how they were simulated or stored."""
+    if np.ptp(share_by_class(data, "lacks_pixels")) > 0.5:
+        raise InputError(
+            "The images of one class are zeroed by data volume reduction and those of the other "
+            "are not, which the network would learn. Give files that were treated alike."
+        )
+    noise = data.images["noise"] / (data.layout.usual_noise[data.images["telescope"]] + 1e-3)
+    altitude = np.rad2deg(data.images["pointing"][:, 0])
+    for name, values, allowed in (("pixel noise", noise, 0.1), ("pointing altitude", altitude, 3)):
+        if np.ptp([part.mean() for part in _by_class(data, values)]) > allowed:
+            warnings.warn(
+                f"Signal and background differ in their {name}, so the network may learn that "
+                "instead of the showers. Train on files with the same conditions.",
+                MismatchWarning,
+                stacklevel=2,
+            )
 
 
 def with_noise_ranges(data: Dataset, augmentation: AugmentationSettings) -> Layout:
@@ -107,4 +131,4 @@ def with_noise_ranges(data: Dataset, augmentation: AugmentationSettings) -> Layo
 def describe_conditions(data: Dataset) -> Conditions:
     degrees = np.round(np.rad2deg(data.images["pointing"][data.image_ptr[:-1]]))
     pointings = [[float(p.real), float(p.imag)] for p in np.unique(degrees @ [1, 1j])]
-    return Conditions(pointings, reduced=mostly(data, "lacks_pixels"))
+    return Conditions(pointings, reduced=min(share_by_class(data, "lacks_pixels")) > 0.5)

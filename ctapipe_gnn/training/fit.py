@@ -6,7 +6,7 @@ import logging
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
@@ -60,10 +60,17 @@ class Recipe:
         return GraphBuilder(network_class(self.architecture).graph_style, self.mono, self.graphs)
 
 
-def fit(data: Dataset, recipe: Recipe, folder: Path, started: float | None = None) -> Model | None:
+def fit(
+    data: Dataset,
+    recipe: Recipe,
+    folder: Path,
+    started: float | None = None,
+    save: Callable[[Model], None] = lambda _: None,
+) -> Model | None:
     """Train, resuming from a checkpoint in ``folder``. Of several processes, one gets the model.
 
-    ``started`` is the `time.monotonic` from which the time limit counts.
+    ``started`` is the `time.monotonic` from which the time limit counts. The checkpoint stays
+    until the model has been passed to ``save``.
     """
     started = time.monotonic() if started is None else started
     settings, keys = recipe.training, shower_keys(data.records)
@@ -93,8 +100,9 @@ def fit(data: Dataset, recipe: Recipe, folder: Path, started: float | None = Non
             _finish(model, module, trainer.strategy.root_device)
             if not trainer.is_global_zero:
                 return None
+            model.seen_showers = np.unique(keys[np.concatenate(split[:2])])
+            save(model)
             checkpoint.unlink(missing_ok=True)
-    model.seen_showers = np.unique(keys[np.concatenate(split[:2])])
     return model
 
 
@@ -102,21 +110,24 @@ def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
     """Check the data, and fit what is fitted before the first step."""
     checks.check_classes(data, recipe.tasks)
     checks.check_pointing(data)
+    data.layout = checks.with_noise_ranges(data, recipe.augmentation)
     builder, cls = recipe.builder, network_class(recipe.architecture)
     if "particle_type" in recipe.tasks:
         checks.check_sizes(data)
-    if builder.uses_times and not checks.mostly(data, "has_times"):
-        log.info("The images have no usable peak times; training without them")
+        checks.check_conditions(data)
+    if builder.uses_times and min(checks.share_by_class(data, "has_times")) < 0.9:
+        log.warning("Many images have no usable peak times; training without times")
         builder = replace(builder, settings=replace(builder.settings, use_times=False))
     heads = set(recipe.tasks)
     if checks.has_truth(data) and recipe.training.regression_weight:
-        heads |= set(cls.auxiliary_tasks) - ({"direction"} if checks.is_point_source(data) else set())
+        heads |= set(cls.auxiliary_tasks) - (
+            {"direction"} if checks.is_point_source(data) else set()
+        )
     ordered = tuple(task for task in TASKS if task in heads)
 
     torch.manual_seed(recipe.training.seed)
     n_slots = 1 if recipe.mono else len(data.layout)
     network = build_network(recipe.architecture, n_slots, ordered, recipe.options)
-    data.layout = checks.with_noise_ranges(data, recipe.augmentation)
     model = Model(
         recipe.architecture,
         recipe.options,
@@ -157,7 +168,9 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
     model.network.load_state_dict(state["best"])
     model.network.eval().to(device)
     if "particle_type" in model.heads:
-        fit_sky_correction(model.network, module.maker, module.split.validation, module.settings.seed)
+        fit_sky_correction(
+            model.network, module.maker, module.split.validation, module.settings.seed
+        )
     model.error_scales = error_scales(*state["best_predictions"])
     model.record.update(history=state["history"], best_epoch=state["best_epoch"], test={})
     if len(module.split.test):
@@ -185,7 +198,9 @@ class _Checkpoint(lightning.Callback):
 def _make_trainer(
     settings: TrainingSettings, device: torch.device, checkpoint: Path
 ) -> lightning.Trainer:
-    low = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(device))
+    low = settings.precision == "bfloat16" or (
+        settings.precision == "auto" and has_bfloat16(device)
+    )
     alone = settings.devices * settings.nodes == 1
     return lightning.Trainer(
         accelerator=device.type,

@@ -133,7 +133,9 @@ class TrainingModule(lightning.LightningModule):
         """How many batches of an evaluation fit into a tenth of the time limit."""
         needed = -(-len(indices) // (self.settings.batch_size * self.trainer.world_size))
         seconds = self._seconds_per_evaluation_batch()
-        return min(needed, max(2, int(0.1 * self.settings.max_time / seconds))) if seconds else needed
+        return (
+            min(needed, max(2, int(0.1 * self.settings.max_time / seconds))) if seconds else needed
+        )
 
     def on_validation_start(self) -> None:
         # Fixed once, so that all epochs are judged on the same events.

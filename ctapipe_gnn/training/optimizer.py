@@ -32,7 +32,9 @@ class Muon(torch.optim.AdamW):
     Unlike torch's own, it treats matrices of one shape in one product and also runs in float32.
     """
 
-    def __init__(self, parameters: list[nn.Parameter], rate: float, decay: float, dtype: torch.dtype):
+    def __init__(
+        self, parameters: list[nn.Parameter], rate: float, decay: float, dtype: torch.dtype
+    ):
         groups: dict[Any, list[Tensor]] = defaultdict(list)
         for parameter in parameters:
             is_matrix = parameter.ndim == 2 and min(parameter.shape) >= _MIN_SIDE

@@ -24,7 +24,11 @@ def fit_sky_correction(network: Network, maker: BatchMaker, indices: np.ndarray,
     ratios, logits = [], []
     for factor in np.linspace(1, settings.max_noise_factor, N_SKIES):
         sky = AugmentationSettings(
-            max_noise_factor=factor, min_efficiency=1, max_dead_share=0, gain_spread=0, absent_share=0
+            max_noise_factor=factor,
+            min_efficiency=1,
+            max_dead_share=0,
+            gain_spread=0,
+            absent_share=0,
         )
         under_sky = replace(maker, augmentation=sky, extreme=True)
         graphs = (under_sky(rows, rng)[0] for rows in batches)

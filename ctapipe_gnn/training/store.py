@@ -58,14 +58,16 @@ def write_shard(
     n_threads: int = 0,
 ) -> None:
     """Store the selected events. ``layouts`` are the telescopes used and those ignored."""
-    index = dict(
+    index: dict[str, list[np.ndarray]] = dict(
         records=[np.empty(0, RECORD)],
         n_images=[np.empty(0, np.int16)],
         silent=[np.packbits(np.empty((0, len(layouts[0])), bool), axis=1)],
         images=[np.empty(0, IMAGE)],
     )
     with atomic_output(path) as partial, partial.open("wb") as file:
-        for events, images, pixels in map_ahead(lambda b: _selected(b, builder), batches, n_threads):
+        for events, images, pixels in map_ahead(
+            lambda b: _selected(b, builder), batches, n_threads
+        ):
             file.write(pixels)
             index["records"].append(events.records)
             index["n_images"].append(np.diff(events.image_ptr).astype(np.int16))

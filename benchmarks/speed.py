@@ -1,0 +1,243 @@
+"""The speed table, for any pair of DL1 files with images. Run it on a quiet machine.
+
+    python benchmarks/speed.py gamma.dl1.h5 proton.dl1.h5 --allowed-tels 1 2 3 4
+
+Rates count the selected events. Imports and compilation are left out by a warm-up.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from ctapipe.calib import CameraCalibrator
+from ctapipe.image import dilate, tailcuts_clean
+from ctapipe.io import EventSource
+from ctapipe.tools.process import ProcessorTool
+from scipy.spatial import cKDTree
+from torch_geometric.data import Batch
+
+import ctapipe_gnn
+from ctapipe_gnn.graphs.pyg import to_data_list
+from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.parallel import available_cores
+from ctapipe_gnn.reconstructor import GNNReconstructor
+from ctapipe_gnn.tools.apply import ApplyGNNTool
+from ctapipe_gnn.training.module import TrainingModule
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from plain_pyg import plain_copy
+
+NETWORKS = ("tagconv", "edgeconv", "showernet")
+PLAIN_BATCH = 96
+
+
+def seconds(function, *args, **kwargs):
+    started = time.perf_counter()
+    function(*args, **kwargs)
+    return time.perf_counter() - started
+
+
+def run_tool(tool, *arguments):
+    try:
+        tool().run([*map(str, arguments), "--overwrite", "--quiet"])
+    except SystemExit as stop:
+        assert not stop.code, f"{tool.name} failed"
+
+
+def row(path, ours, other, unit="events/s"):
+    print(f"| {path} | {ours:.4g} | {other:.4g} | {unit} | {ours / other:.3g} |", flush=True)
+
+
+def first_events(model, path):
+    with open_input(path) as reader:
+        return next(reader.chunks(ctapipe_gnn.Scorer(model, reader.subarray).layout)).events
+
+
+def plain_rates(name, paths):
+    """Scoring and training rates of plain PyG on ready-made batches, in a process of its own.
+
+    The package tunes its process's memory allocator, which a user of plain PyG would not have.
+    """
+    model = ctapipe_gnn.load_model(f"{name}.safetensors")
+    graphs = []
+    for path in paths:
+        inspected = model.builder.inspect(first_events(model, path))
+        built = model.builder.build(inspected, inspected.selection.passed)
+        graphs.append(to_data_list(built, model.layout))
+    n_slots = 1 if model.mono else len(model.layout)
+    half = n_slots * PLAIN_BATCH // 2
+    batches = [
+        Batch.from_data_list([graph for part in graphs for graph in part[start : start + half]])
+        for start in range(0, min(3 * half, *map(len, graphs)), half)
+    ]
+    n_events = sum(batch.num_graphs for batch in batches) / n_slots
+    plain = plain_copy(model.network, name, n_slots)
+    optimizer = torch.optim.Adam(plain.parameters(), amsgrad=True)
+
+    def step(batch):
+        optimizer.zero_grad()
+        classes = plain(batch)
+        torch.nn.functional.cross_entropy(classes, torch.arange(len(classes)) % 2).backward()
+        optimizer.step()
+
+    rates = []
+    for training, work in ((False, plain), (True, step)):
+        plain.train(training)
+        with torch.set_grad_enabled(training):
+            work(batches[0])
+            rates.append(n_events / sum(seconds(work, batch) for batch in batches))
+    return rates
+
+
+def training_rate(name, args):
+    """Train for a while; the rate is that of the steps after the first few, loading included."""
+    step, moments = TrainingModule.training_step, []
+
+    def timed(module, batch, index):
+        moments.append((time.perf_counter(), len(batch["targets"]["weight"])))
+        return step(module, batch, index)
+
+    TrainingModule.training_step = timed
+    options = dict(
+        architecture=name, allowed_tels=args.allowed_tels, max_time=args.training_seconds
+    )
+    try:
+        ctapipe_gnn.train(args.gamma, args.proton, f"{name}.safetensors", **options)
+    finally:
+        TrainingModule.training_step = step
+    times, sizes = np.array(moments[3:]).T
+    return sizes[:-1].sum() / (times[-1] - times[0])
+
+
+def applying_rate(name, paths):
+    model = ctapipe_gnn.load_model(f"{name}.safetensors")
+    scorer_input = first_events(model, paths[0])
+    inspected = model.builder.inspect(scorer_input)
+    model.network.infer(model.builder.build(inspected, inspected.selection.passed))
+    n_events = taken = 0
+    for path in paths:
+        taken += seconds(
+            run_tool, ApplyGNNTool, "-m", f"{name}.safetensors", "-i", path, "-o", "out.h5"
+        )
+        with open_input("out.h5") as reader:
+            [table] = [
+                t for t in reader.file.walk_nodes("/dl2/event/subarray") if t._v_name == "GNN"
+            ]
+            n_events += table.col("GNN_is_valid").sum()
+    return n_events / taken
+
+
+def graph_rates(path):
+    model = ctapipe_gnn.load_model("tagconv.safetensors")
+    events = first_events(model, path).as_mono()
+    builder = ctapipe_gnn.graphs.builder.GraphBuilder("knn", True, model.builder.settings)
+    with open_input(path) as reader:
+        geometries = [reader.subarray.tel[n].camera.geometry for n in events.layout.tel_ids]
+
+    def ours():
+        inspected = builder.inspect(events)
+        builder.build(inspected, inspected.cleaned.size > 0)
+
+    def theirs():
+        for index, image in zip(events.telescope, np.split(events.charge, events.images.ptr[1:-1])):
+            mask = tailcuts_clean(geometries[index], image, 7, 4)
+            if mask.any():
+                for _ in range(4):
+                    mask = dilate(geometries[index], mask)
+                points = events.layout.telescopes[index].kind.pixels[mask & (image >= 0)]
+                cKDTree(points).query(points, 7)
+
+    return [len(events) / min(seconds(work) for _ in range(5)) for work in (ours, theirs)]
+
+
+def stage_seconds(args):
+    """The event loop of ctapipe-process with Hillas stereo, with the stage and without."""
+    start, taken = ProcessorTool.start, []
+    ProcessorTool.start = lambda tool: taken.append(seconds(start, tool))
+    common = ["-i", args.gamma, "-o", "stage.h5", "--write-showers"]
+    common += [f"--allowed-tels={tel_id}" for tel_id in args.allowed_tels]
+    common += ["--reconstructor=HillasReconstructor"]
+    stage = [f"--reconstructor={GNNReconstructor.__name__}"]
+    stage += ["--GNNReconstructor.load_path=showernet.safetensors"]
+    for n_events, extra in ((20, stage), *[(200, stage), (200, [])] * 2):
+        run_tool(ProcessorTool, *common, *extra, f"--max-events={n_events}")
+    ProcessorTool.start = start
+    return min(taken[1::2]), min(taken[2::2])
+
+
+def simtel_seconds(gamma, proton):
+    def calibrate():
+        with EventSource(proton) as source:
+            calibrator = CameraCalibrator(subarray=source.subarray)
+            for event in source:
+                calibrator(event)
+
+    ctapipe_gnn.train(gamma, proton, "simtel.safetensors", max_epochs=1)
+    arguments = (ApplyGNNTool, "-m", "simtel.safetensors", "-i", proton, "-o", "out.h5")
+    works = (
+        lambda: ctapipe_gnn.score_file("simtel.safetensors", proton),
+        lambda: run_tool(*arguments),
+    )
+    return [min(seconds(work) for _ in range(3)) for work in (*works, calibrate)]
+
+
+def help_seconds(tool):
+    command = [Path(sys.executable).with_name(tool), "--help"]
+    return min(seconds(subprocess.run, command, capture_output=True, check=True) for _ in range(2))
+
+
+def main():
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gamma", type=os.path.abspath)
+    parser.add_argument("proton", type=os.path.abspath)
+    parser.add_argument("--allowed-tels", type=int, nargs="*", default=[])
+    parser.add_argument("--simtel", type=os.path.abspath, nargs=2, metavar=("GAMMA", "PROTON"))
+    parser.add_argument("--training-seconds", type=float, default=25)
+    args = parser.parse_args()
+    paths = [args.gamma, args.proton]
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(available_cores())
+    print(f"{available_cores()} cores, torch {torch.__version__}\n")
+    print("| Path | Ours | Baseline | Unit | Ratio |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        plain = {}
+        for name in NETWORKS:
+            trained = training_rate(name, args)
+            if name != "showernet":
+                with ProcessPoolExecutor(1) as pool:
+                    plain[name] = pool.submit(plain_rates, name, paths).result()
+            versus = name if name in plain else "tagconv"
+            row(
+                f"apply {name}, against plain {versus}",
+                applying_rate(name, paths),
+                plain[versus][0],
+            )
+            row(f"train {name}, against plain {versus}", trained, plain[versus][1])
+        row(
+            "cleaning and graphs, against ctapipe and KD-trees",
+            *graph_rates(args.gamma),
+            "images/s",
+        )
+        if len(args.allowed_tels) != 1:
+            row("ctapipe-process with the stage, against without", *stage_seconds(args), "s")
+        if args.simtel:
+            library, tool, reference = simtel_seconds(*args.simtel)
+            row("sim_telarray to a table, against reading and calibrating", library, reference, "s")
+            row("sim_telarray to DL2, against reading and calibrating", tool, reference, "s")
+        reference = help_seconds("ctapipe-process")
+        for tool in ("ctapipe-apply-gnn", "ctapipe-train-gnn"):
+            row(f"{tool} --help, against ctapipe-process", help_seconds(tool), reference, "s")
+
+
+if __name__ == "__main__":
+    main()
