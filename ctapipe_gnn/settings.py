@@ -32,7 +32,7 @@ class Settings:
 class GraphSettings(Settings):
     """How images become graphs, and which events are scored."""
 
-    rings: int = _setting(3, "Rings of neighbours added to the tailcuts mask.", 0, 50)
+    rings: int = _setting(6, "Rings of neighbours added to the tailcuts mask.", 0, 50)
     min_images: int = _setting(2, "Images that a stereo event needs after the cuts.", 1, 1000)
     k: int = _setting(6, "Nearest nodes that send an edge (published graphs).", 1, 32)
     fixed_graph: bool = _setting(False, "Make every pixel a node (published graphs).")
@@ -41,6 +41,9 @@ class GraphSettings(Settings):
     )
     faint_light: bool = _setting(
         True, "Use the camera beyond the rings. Turn off for images after data volume reduction."
+    )
+    faint_threshold: float = _setting(
+        4.5, "The same beyond the rings, with the charge of neighbours of like time.", 0, 100
     )
     use_times: bool = _setting(True, "Use peak times, if the training files have them.")
     stereo_frame: bool = _setting(True, "Tell each pixel where it lies in the stereo geometry.")
@@ -51,10 +54,10 @@ class GraphSettings(Settings):
 class AugmentationSettings(Settings):
     """Changes to the training images, made before they are cleaned."""
 
-    share: float = _setting(0.5, "Share of events that each change of conditions meets.", 0, 1)
+    share: float = _setting(0.6, "Share of events that each change of conditions meets.", 0, 1)
     max_noise_factor: float = _setting(4.0, "Largest factor on the noise variance.", 1, 100)
     min_efficiency: float = _setting(0.7, "Least share of the shower's light kept.", 0.1, 1)
-    max_dead_share: float = _setting(0.08, "Largest share of dead pixels.", 0, 0.3)
+    max_dead_share: float = _setting(0.1, "Largest share of dead pixels.", 0, 0.3)
     gain_spread: float = _setting(0.03, "Relative spread of the telescopes' gains.", 0, 0.3)
     absent_share: float = _setting(0.1, "Share of events that lose telescopes.", 0, 1)
     mirror: bool = _setting(True, "Mirror half of the events.")
@@ -64,7 +67,7 @@ class AugmentationSettings(Settings):
 class TrainingSettings(Settings):
     """The split, the optimiser and when to stop."""
 
-    max_epochs: int = _setting(60, "Most passes over the training events.", 1, 10**6)
+    max_epochs: int = _setting(30, "Most passes over the training events.", 1, 10**6)
     max_time: float = _setting(
         0.0, "Seconds after which the model is finished and written; 0 for no limit.", 0, 1e9
     )

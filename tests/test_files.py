@@ -258,7 +258,7 @@ def test_data_volume_reduction(models, gammas, protons, run):
             change_images(file, reduce)
         return file.filename
 
-    near = ctapipe_gnn.train(gammas, protons, faint_light=False, **SMALL)
+    near = ctapipe_gnn.train(gammas, protons, faint_light=False, rings=3, **SMALL)
     wide, narrow = reduced(4), reduced(2)
     for model in (models("tagconv"), near):
         assert_same_scores(score_file(model, wide), score_file(model, run), 0)

@@ -287,6 +287,6 @@ def test_augmentation_spans_the_nights_it_promises(gammas):
     after, dark, bright = changed.events.charge.reshape(-1, 960), before < 5, before > 30
     noise = np.std(after, axis=1, where=dark) / np.std(before, axis=1, where=dark)
     assert noise.min() < 1.1 and 1.7 < noise.max() < 2.3
-    assert 0.06 < ((after == 0) & (before != 0)).mean(axis=1).max() < 0.13
+    assert 0.06 < ((after == 0) & (before != 0)).mean(axis=1).max() < 0.15
     expected = (before * bright * changed.light[:, None]).sum()
     assert after[bright].sum() == pytest.approx(expected, rel=0.03)

@@ -102,7 +102,10 @@ class GraphBuilder:
 
         common = (optics, events.images, cleaned, shapes)
         pixels, support, node_ptr, halo = lattice.choose_pixels(
-            *common, float(settings.node_threshold), settings.faint_light
+            *common,
+            float(settings.node_threshold),
+            float(settings.faint_threshold),
+            settings.faint_light,
         )
         x, *edges = lattice.describe_nodes(
             *common, pixels, support, node_ptr, settings.faint_light, settings.stereo_frame

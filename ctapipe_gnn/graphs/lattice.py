@@ -24,6 +24,7 @@ FEATURES = (
     "time",
     "time_residual",
     "in_time",
+    "dead_neighbours",
     "from_source",
     "off_shower_axis",
     "inverse_height",
@@ -33,8 +34,6 @@ N_FEATURES = len(FEATURES)
 _N_BANDS = 4
 N_HALO_FEATURES = 3 * _N_BANDS
 
-# Beyond the rings, a pixel and its neighbours of like time must reach this many times the noise.
-_FAINT_THRESHOLD = 4.5
 _COINCIDENCE_NS = 1.5
 
 
@@ -45,6 +44,7 @@ def choose_pixels(
     cleaned: Cleaned,
     shapes: np.ndarray,
     threshold: float,
+    faint_threshold: float,
     faint_light: bool,
 ) -> tuple[np.ndarray, ...]:
     """The nodes' pixels and support, where each graph starts, and the light around each mask."""
@@ -76,7 +76,7 @@ def choose_pixels(
                     weight = 0.4 if np.isnan(shape.time) else _coincide(time[other] - time[pixel])
                     nearby += weight * max(charge[other] - pedestal - shape.noise / 2, 0.0)
             excess = charge[pixel] - pedestal
-            if ring[pixel] < BEYOND or excess + nearby > _FAINT_THRESHOLD * shape.noise:
+            if ring[pixel] < BEYOND or excess + nearby > faint_threshold * shape.noise:
                 pixels[n_nodes], support[n_nodes] = pixel, nearby / shape.noise
                 n_nodes += 1
             if ring[pixel] > 0:
@@ -167,6 +167,7 @@ def describe_nodes(
                 if other < 0 or not (faint_light or cleaned.ring[start + other] < BEYOND):
                     continue
                 around += images.charge[start + other]
+                x[node, 15] += images.charge[start + other] == 0
                 if node_of[other] >= 0:
                     step = points[node_of[other]] - point
                     source[n_edges] = node_of[other]
@@ -189,7 +190,7 @@ def describe_nodes(
                 residual = delay - shape.time_slope * _within_image(point.real, shape)
                 out[12], out[13], out[14] = squash(delay), squash(2 * residual), _coincide(residual)
             if stereo_frame and shape.impact != 0:
-                _place_in_shower(point, shape, out[15:])
+                _place_in_shower(point, shape, out[16:])
         for node in range(node_ptr[graph], node_ptr[graph + 1]):
             node_of[pixels[node]] = -1
     return x, edge_ptr, source[:n_edges], direction[:n_edges]

@@ -87,7 +87,7 @@ class ShowerNet(Network):
         n_telescopes: int,
         tasks: Sequence[str],
         pixel_width: int = 48,
-        pixel_layers: int = 3,
+        pixel_layers: int = 5,
         image_width: int = 128,
         image_layers: int = 2,
         dropout: float = 0.0,

@@ -168,9 +168,7 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
     model.network.load_state_dict(state["best"])
     model.network.eval().to(device)
     if "particle_type" in model.heads:
-        fit_sky_correction(
-            model.network, module.maker, module.split.validation, module.settings.seed
-        )
+        fit_sky_correction(model.network, module.maker, module.split.train, module.settings)
     model.error_scales = error_scales(*state["best_predictions"])
     model.record.update(history=state["history"], best_epoch=state["best_epoch"], test={})
     if len(module.split.test):

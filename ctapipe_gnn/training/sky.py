@@ -1,4 +1,4 @@
-"""Fitting a network's `SkyCorrection` on validation gammas."""
+"""Fitting a network's `SkyCorrection` on the gammas it was trained with."""
 
 from dataclasses import replace
 
@@ -6,21 +6,26 @@ import numpy as np
 
 from ..networks import Network
 from ..networks.sky_correction import N_SKIES
-from ..settings import AugmentationSettings
+from ..settings import AugmentationSettings, TrainingSettings
 from .batches import BatchMaker, in_batches
 
 #: With fewer gammas, the correction would add more error than it removes.
-_MIN_GAMMAS = 100
-#: Each sky is drawn over the gammas until it has this many events, or three times.
-_EVENTS_PER_SKY = 4000
+_MIN_GAMMAS = 500
+_MAX_GAMMAS = 6000
+_GAMMAS_PER_SECOND_OF_LIMIT = 20
 
 
-def fit_sky_correction(network: Network, maker: BatchMaker, indices: np.ndarray, seed: int) -> None:
-    settings, rng = maker.augmentation, np.random.default_rng(seed)
+def fit_sky_correction(
+    network: Network, maker: BatchMaker, indices: np.ndarray, training: TrainingSettings
+) -> None:
+    settings, rng = maker.augmentation, np.random.default_rng(training.seed)
     gammas = rng.permutation(indices[maker.data.is_signal[indices]])
+    gammas = gammas[
+        : min(_MAX_GAMMAS, int(_GAMMAS_PER_SECOND_OF_LIMIT * training.max_time) or _MAX_GAMMAS)
+    ]
     if len(gammas) < _MIN_GAMMAS or not settings.share or settings.max_noise_factor == 1:
         return
-    batches = in_batches(np.tile(gammas, 3)[:_EVENTS_PER_SKY], 256)
+    batches = in_batches(gammas, 256)
     ratios, logits = [], []
     for factor in np.linspace(1, settings.max_noise_factor, N_SKIES):
         sky = AugmentationSettings(
