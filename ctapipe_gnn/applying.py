@@ -67,6 +67,7 @@ def apply_file(
         except (OSError, tables.HDF5ExtError) as error:
             cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
             raise OSError(f"Cannot write '{output}' ({cause}). Is the disk full?") from error
+        check_output(output, [], overwrite)  # another job may have written it meanwhile
     return len(by_event["is_valid"]), int(by_event["is_valid"].sum())
 
 

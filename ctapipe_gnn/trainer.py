@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
 from astropy.table import Table
 from ctapipe.core import Component, traits
 from traitlets.config import Config
 
 from .components import SECTIONS, TelescopeCuts
-from .configuration import ConfigLike, check_name, flattened, read_yaml, to_config
+from .configuration import ConfigLike, check_name, flattened, read_config, to_config
 from .errors import InputError
 from .files import PathLike, atomic_output, check_output, find_files
 from .settings import TASKS
@@ -52,7 +53,7 @@ class GNNTrainer(Component):
         self, signal: Files, background: Files = (), output: PathLike | None = None
     ) -> "Model | None":
         """Train, and write the model and its curves. Of several processes, one gets the model."""
-        started = time.monotonic()
+        started, replaces = time.monotonic(), output is not None and Path(output).exists()
         from .model_file import save_model
         from .storing import fill_store
         from .training.dataset import Dataset
@@ -74,6 +75,7 @@ class GNNTrainer(Component):
 
         def save(model: "Model") -> None:
             if output is not None:
+                check_output(output, files, replaces)  # another job may have written it meanwhile
                 save_model(model, output)
                 with atomic_output(curves_path(output)) as partial:
                     Table(model.record["history"]).write(partial, format="ascii.ecsv")
@@ -109,8 +111,11 @@ class GNNTrainer(Component):
 
         network_class(self.architecture)
         shipped = CONFIGURATIONS / f"{self.architecture}_{'mono' if mono else 'stereo'}.yaml"
-        config = read_yaml(shipped) if shipped.is_file() else Config()
-        options = config.GNNTrainer.get("network_options", {}) | self.network_options
+        config = read_config(shipped) if shipped.is_file() else Config()
+        options = dict(config.GNNTrainer.get("network_options", {}))
+        for name, value in self.network_options.items():
+            # The command line's name=value gives text.
+            options[name] = yaml.safe_load(value) if isinstance(value, str) else value
         config.merge(flattened(self))
         sections = []
         for cls in SECTIONS:

@@ -1,6 +1,7 @@
 """Configurations, outputs that must not be harmed, and many files."""
 
 import errno
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,12 @@ from ctapipe.io import read_table
 from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
 from ctapipe_gnn import applying, load_model
-from ctapipe_gnn.configuration import check_names, read_yaml
+from ctapipe_gnn.configuration import check_names, read_config
 from ctapipe_gnn.parallel import available_cores
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.trainer import CONFIGURATIONS, GNNTrainer
+from ctapipe_gnn.training.module import TrainingModule
 
 CONFIG = """\
 # café
@@ -63,11 +65,38 @@ def test_a_mistake_on_the_command_line_is_named(gammas, protons, option, words, 
 
 @pytest.mark.parametrize("path", sorted(CONFIGURATIONS.iterdir()), ids=lambda path: path.stem)
 def test_shipped_configurations_are_valid(path):
-    check_names(config := read_yaml(path))
+    check_names(config := read_config(path))
     trainer = GNNTrainer(config=config)
     recipe, _ = trainer._recipe(trainer.mono)
     assert path.stem.startswith(recipe.architecture)
     assert recipe.training.batch_size == config.TrainingSettings.batch_size
+
+
+def test_another_jobs_output_is_not_replaced(model, run, monkeypatch, capsys):
+    monkeypatch.setattr(applying, "check_written", lambda *_: Path("out.h5").write_text("theirs"))
+    assert_refused(
+        capsys, run_command(ApplyGNNTool, "-m", model, "-i", run, "-o", "out.h5"), "exists"
+    )
+    assert Path("out.h5").read_text() == "theirs"
+
+
+def test_ctrl_c_in_training(gammas, protons, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingModule, "training_step", interrupt)
+    handler = signal.getsignal(signal.SIGINT)
+    assert train(gammas, protons) == 130
+    assert signal.getsignal(signal.SIGINT) is handler and not Path("m.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("c.json", '{"GraphSettings": {"rings": 2}}'), ("c.toml", "[GraphSettings]\r\nrings = 2\r\n")],
+)
+def test_other_formats_with_a_byte_order_mark(name, text):
+    Path(name).write_bytes(text.encode("utf-8-sig"))
+    assert read_config(name).GraphSettings.rings == 2
 
 
 def test_no_output_harms_a_file(model, run, capsys):

@@ -37,7 +37,7 @@ from ctapipe_gnn.training import module
 from ctapipe_gnn.training.augmentation import augment
 from ctapipe_gnn.training.split import split_showers
 
-QUICK = ["--max-epochs=1", '--GNNTrainer.network_options={"pixel_width": 8, "image_width": 16}']
+QUICK = ["--max-epochs=1", "--GNNTrainer.network_options=pixel_width=8"]
 
 
 def train(*files, **options):

@@ -52,10 +52,14 @@ def build_network(
 ) -> Network:
     """A new network, unless its options are unknown or its size is past the limits."""
     cls: Any = network_class(name)
-    known = list(inspect.signature(cls).parameters)[2:]
+    parameters = inspect.signature(cls).parameters
+    known = list(parameters)[2:]
     for option, value in options.items():
         if option not in known:
             raise InputError(f"'{name}' has no option '{option}'. Choose from {known}.")
+        default = parameters[option].default
+        if type(default) in (int, bool) and type(value) is not type(default):
+            raise InputError(f"The option '{option}' is {value!r}; give a value like {default}.")
         limit = _MAX_LAYERS if option.endswith(("layers", "blocks")) else _MAX_OPTION
         if isinstance(value, int | float) and not 0 <= value <= limit:
             raise InputError(f"The option '{option}' is {value}; it must be from 0 to {limit}.")

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..compiled import kernel
+from ..errors import InputError
 from ..events import owners
 from ..graphs import lattice, stereo
 from ..graphs.batch import Graphs, Nodes
@@ -94,6 +95,8 @@ class ShowerNet(Network):
         directed: bool = True,
     ):
         super().__init__()
+        if image_width % _N_HEADS or not image_width * pixel_width:
+            raise InputError(f"Give widths above 0, and image_width as a multiple of {_N_HEADS}.")
         self.directed = directed
         self.node_scale = Standardise(lattice.N_FEATURES)
         self.image_scale = Standardise(N_IMAGE_FEATURES)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ctapipe.core import Provenance, Tool, ToolConfigurationError
 
 from .. import __version__
-from ..configuration import check_name, check_names, read_yaml
+from ..configuration import check_name, check_names, read_config
 from ..errors import InputError, MismatchWarning
 
 
@@ -85,10 +85,10 @@ class GNNTool(Tool):
         return [f"--{name}" for key in keys for name in (key if isinstance(key, tuple) else [key])]
 
     def load_config_file(self, path: str | Path) -> None:  # type: ignore[override]
-        if Path(path).suffix not in (".yaml", ".yml"):
+        if Path(path).suffix == ".py":
             super().load_config_file(path)
             return
-        self.update_config(read_yaml(path))
+        self.update_config(read_config(path))
         Provenance().add_input_file(path, role="Tool Configuration", add_meta=False)
 
     @contextmanager

@@ -3,27 +3,22 @@
 import hashlib
 import json
 import logging
-import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import lightning
 import numpy as np
 import torch
 from filelock import FileLock
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from .. import __version__
 from ..errors import InputError
 from ..events import shower_keys
 from ..graphs.builder import GraphBuilder
-from ..hardware import choose_device, has_bfloat16, keep_freed_memory, torch_threads
+from ..hardware import choose_device, keep_freed_memory, torch_threads
 from ..model import Model
 from ..networks import build_network, network_class
 from ..networks.base import to_device
@@ -32,6 +27,7 @@ from ..settings import TASKS, AugmentationSettings, GraphSettings, TrainingSetti
 from . import checks
 from .batches import BatchMaker, in_batches
 from .dataset import Dataset
+from .lightning_setup import interruptible, make_trainer, quiet_lightning
 from .module import TrainingModule
 from .objective import error_scales, figures
 from .sky import fit_sky_correction
@@ -89,14 +85,15 @@ def fit(
     module = TrainingModule(model.network, maker, split, settings, started, n_loaders)
     checkpoint = folder / f"{_fingerprint(data, recipe)}.ckpt"
     keep_freed_memory()
-    with torch_threads(1 if device.type == "cuda" else cores), _quiet_lightning():
-        trainer = _make_trainer(settings, device, checkpoint)
+    with torch_threads(1 if device.type == "cuda" else cores), quiet_lightning():
+        trainer = make_trainer(settings, device, checkpoint)
         # Two jobs with the same data and settings take turns, since they share a checkpoint.
         with FileLock(checkpoint.with_suffix(f".{trainer.global_rank}.lock")):
             if checkpoint.exists():
                 log.info("Resuming from %s", checkpoint)
             resume = checkpoint if checkpoint.exists() else None
-            trainer.fit(module, ckpt_path=resume, weights_only=True)
+            with interruptible(trainer):
+                trainer.fit(module, ckpt_path=resume, weights_only=True)
             _finish(model, module, trainer.strategy.root_device)
             if not trainer.is_global_zero:
                 return None
@@ -180,56 +177,6 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
     model.network.cpu()
 
 
-class _Checkpoint(lightning.Callback):
-    def __init__(self, path: Path):
-        self.path = path
-
-    def on_train_epoch_end(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
-        # After the last epoch there is nothing to resume: the one before it is run again.
-        if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
-            partial = self.path.with_suffix(".partial")
-            trainer.save_checkpoint(partial, weights_only=False)
-            if trainer.is_global_zero:
-                partial.replace(self.path)
-
-
-def _make_trainer(
-    settings: TrainingSettings, device: torch.device, checkpoint: Path
-) -> lightning.Trainer:
-    low = settings.precision == "bfloat16" or (
-        settings.precision == "auto" and has_bfloat16(device)
-    )
-    alone = settings.devices * settings.nodes == 1
-    return lightning.Trainer(
-        accelerator=device.type,
-        devices=settings.devices,
-        num_nodes=settings.nodes,
-        strategy="auto" if alone else "ddp",
-        # Otherwise Lightning takes any Slurm job for a part of a distributed training.
-        plugins=[LightningEnvironment()] if alone else None,
-        precision="bf16-mixed" if low else "32-true",
-        max_epochs=settings.max_epochs,
-        callbacks=[_Checkpoint(checkpoint)],
-        logger=False,
-        enable_checkpointing=False,
-        enable_model_summary=False,
-        enable_progress_bar=sys.stderr.isatty(),
-        num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-        default_root_dir=checkpoint.parent,
-    )
-
-
 def _fingerprint(data: Dataset, recipe: Recipe) -> str:
     parts = [__version__, asdict(recipe), [path.name for path in data.paths], len(data)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Its notices and tips are about choices that are not the user's to make here."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        yield
