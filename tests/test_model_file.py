@@ -58,6 +58,7 @@ def test_newer_and_absurd_models(model, changes, words):
         load_model(rewritten(model, **changes))
 
 
+@pytest.mark.filterwarnings("ignore:The pixel noise")
 @pytest.mark.parametrize("name", ["showernet", "tagconv", "edgeconv"])
 def test_models_of_format_1_keep_their_scores(name):
     """Every later release must pass this on the files as they are."""

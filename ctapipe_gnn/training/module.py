@@ -117,7 +117,7 @@ class TrainingModule(lightning.LightningModule):
             self._seconds_per_evaluation_batch() * self.affordable_batches(indices)
             for indices in (self.split.validation, self.split.test)
         )
-        reserve += min(10, 0.05 * self.settings.max_time)  # to calibrate and to write the model
+        reserve += min(20, 0.05 * self.settings.max_time)  # to calibrate and to write the model
         before = self.state["seconds"]
         budget = self.settings.max_time - (self._fit_started - self.started) - reserve
         used = (before + now - self._fit_started) / max(budget, 1e-9)
