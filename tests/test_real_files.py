@@ -5,18 +5,18 @@ from pathlib import Path
 import astropy.units as u
 import numpy as np
 import pytest
-from astropy.coordinates import angular_separation
+from ctapipe.calib import CameraCalibrator
 from ctapipe.io import EventSource, TableLoader, read_table
 from ctapipe.tools.process import ProcessorTool
 from helpers import SCORES, SMALL, assert_refused, assert_same_scores, run_command
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
-from ctapipe_gnn.configuration import to_config
 from ctapipe_gnn.graphs.builder import GraphBuilder
-from ctapipe_gnn.graphs.sky import to_alt_az, to_vectors
+from ctapipe_gnn.graphs.pyg import to_data_list
+from ctapipe_gnn.graphs.sky import to_offsets
 from ctapipe_gnn.io.instrument import layouts_of
-from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.scoring import graphs_of_event
 from ctapipe_gnn.settings import GraphSettings
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
@@ -96,21 +96,23 @@ def test_a_file_without_true_images(real_files):
     assert (len(valid), sum(valid)) == (n_events, n_scored) and n_scored > 3
 
 
-@pytest.mark.parametrize("name", [GAMMAS, "gamma_hess_20tel.simhess.gz"])
-def test_sign_conventions_on_real_gammas(real_files, name):
-    """Directions start from where the axes cross, and the ground frame must fit the sky's."""
-    with open_input(real_files / name, to_config(None, "EQUIVALENT")) as reader:
-        [chunk] = reader.chunks(layouts_of(reader.subarray)[0])
-    builder = GraphBuilder("lattice", False, GraphSettings())
-    inspected = builder.inspect(chunk.events)
-    graphs = builder.build(inspected, inspected.selection.passed)
-    truth = chunk.events.records[inspected.selection.passed]
-    alt, az = to_alt_az(
-        to_vectors(graphs.sky_axes, graphs.per_graph["frame"][graphs.graph_ptr[:-1], 0])
-    )
-    miss = angular_separation(
-        az * u.rad, alt * u.rad, truth["az_deg"] * u.deg, truth["alt_deg"] * u.deg
-    )
-    assert np.median(miss) < 0.3 * u.deg
-    # An image lies from the source in the direction in which the core lies from its telescope.
-    assert np.mean(graphs.per_graph["image_x"][:, 16] > 0) > 0.8
+def test_sign_conventions_on_real_gammas(real_files):
+    """An image lies from the true source as the true core lies from its telescope."""
+    builder, cosines, misses = GraphBuilder("lattice", False, GraphSettings()), [], []
+    with EventSource(real_files / GAMMAS) as source:
+        calibrate, layout = CameraCalibrator(source.subarray), layouts_of(source.subarray)[0]
+        for event in source:
+            calibrate(event)
+            graphs, shower = graphs_of_event(event, builder, layout), event.simulation.shower
+            angles = (np.array([angle.to_value(u.rad)]) for angle in (shower.alt, shower.az))
+            [true_source] = to_offsets(graphs.sky_axes, *angles)
+            misses.append(np.linalg.norm(graphs.per_graph["frame"][0, 0] - true_source))
+            core = [shower.core_x.to_value(u.m), shower.core_y.to_value(u.m), 0]
+            for data in to_data_list(graphs, layout):
+                telescope = layout.telescopes[layout.tel_ids.tolist().index(data.tel_id)]
+                brightest = data.pos[data.x[:, 0].argmax()].numpy()
+                seen = np.rad2deg(brightest / telescope.kind.focal_length) - true_source
+                impact = graphs.sky_axes[0, :2] @ np.subtract(core, telescope.position)
+                cosines.append(seen @ impact / np.linalg.norm(seen) / np.linalg.norm(impact))
+    assert np.median(cosines) > 0.9
+    assert np.median(misses) < 0.3

@@ -35,6 +35,7 @@ from ctapipe_gnn.settings import AugmentationSettings, TrainingSettings
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.training import module
 from ctapipe_gnn.training.augmentation import augment
+from ctapipe_gnn.training.objective import energy_bias, error_scales
 from ctapipe_gnn.training.split import split_showers
 
 QUICK = ["--max-epochs=1", "--GNNTrainer.network_options=pixel_width=8"]
@@ -249,6 +250,17 @@ def test_the_sky_correction_holds_the_efficiency_of_a_cut():
     for ratio, logits in zip([-0.2, *ratios[1:3], 0.9], skies):
         corrected = correction(torch.tensor(logits), torch.full([len(dark)], ratio))
         np.testing.assert_allclose(corrected, dark, atol=1e-4)
+
+
+def test_energy_bias_and_error_scale_of_known_residuals():
+    rng = np.random.default_rng(0)
+    truth = torch.tensor(rng.exponential(1, 20_000))
+    found = truth - 0.06 + torch.tensor(rng.normal(0, 0.2, len(truth)))
+    outputs = dict(log_energy=found, log_energy_error=torch.zeros(len(truth)))
+    targets = dict(log_energy=truth, known=torch.ones(len(truth)))
+    assert energy_bias(outputs, targets) == pytest.approx(-0.06, abs=0.01)
+    outputs["log_energy"] += 0.06
+    assert error_scales(outputs, targets)["energy"] == pytest.approx(0.2, rel=0.03)
 
 
 def test_unequal_brightness_is_reported(gammas, protons):

@@ -28,6 +28,7 @@ class Network(nn.Module):
     auxiliary_tasks: ClassVar[tuple[str, ...]] = ()
     #: scoring embeds this many nodes at a time, which keeps them in the CPU's cache
     nodes_per_pass: ClassVar[int] = 4096
+    heads: "Heads"
 
     def __init__(self) -> None:
         super().__init__()

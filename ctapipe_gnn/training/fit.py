@@ -29,7 +29,7 @@ from .batches import BatchMaker, in_batches
 from .dataset import Dataset
 from .lightning_setup import interruptible, make_trainer, quiet_lightning
 from .module import TrainingModule
-from .objective import error_scales, figures
+from .objective import Tensors, energy_bias, error_scales, figures
 from .sky import fit_sky_correction
 from .split import Split, split_showers
 
@@ -166,7 +166,7 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
     model.network.eval().to(device)
     if "particle_type" in model.heads:
         fit_sky_correction(model.network, module.maker, module.split.train, module.settings)
-    model.error_scales = error_scales(*state["best_predictions"])
+    calibrate(model, *state["best_predictions"])
     model.record.update(history=state["history"], best_epoch=state["best_epoch"], test={})
     if len(module.split.test):
         batches = module.evaluation_loader(module.split.test)
@@ -175,6 +175,15 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
                 module.collect(to_device(batch, device))
         model.record["test"] = figures(*module.gathered(), module.settings.regression_weight)
     model.network.cpu()
+
+
+def calibrate(model: Model, outputs: Tensors, targets: Tensors) -> None:
+    """From the validation events: remove the energy's bias, and scale the errors."""
+    if "energy" in model.heads:
+        bias = energy_bias(outputs, targets)
+        model.network.heads["energy"].bias.data[0] -= bias  # type: ignore[index, operator]
+        outputs = outputs | dict(log_energy=outputs["log_energy"] - bias)
+    model.error_scales = error_scales(outputs, targets)
 
 
 def _fingerprint(data: Dataset, recipe: Recipe) -> str:

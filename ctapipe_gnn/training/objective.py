@@ -9,6 +9,7 @@ from ..evaluation.metrics import auroc
 
 Tensors = dict[str, Tensor]
 _ONE_SIGMA = 0.68
+_MIN_BIAS_EVENTS = 300
 
 
 def losses(outputs: Tensors, targets: Tensors) -> Tensors:
@@ -57,6 +58,22 @@ def figures(outputs: Tensors, targets: Tensors, regression_weight: float) -> dic
         for task, (miss, _) in misses(outputs, targets).items():
             result[f"{task}_resolution"] = float(np.quantile(miss[known], _ONE_SIGMA))
     return result
+
+
+def energy_bias(outputs: Tensors, targets: Tensors) -> float:
+    """The typical median of log(E / E_true) in bins of true energy above the threshold region.
+
+    On a falling spectrum, the best guess for each event is too low for each true energy.
+    """
+    known = targets["known"] > 0
+    truth = targets["log_energy"][known].numpy()
+    residual = outputs["log_energy"][known].numpy() - truth
+    if len(truth) < _MIN_BIAS_EVENTS:
+        return 0.0
+    low, high = np.quantile(truth, [0.4, 0.98])
+    bins = np.digitize(truth, np.linspace(low, high, 6))
+    medians = [np.median(residual[bins == n]) for n in range(1, 6) if (bins == n).any()]
+    return float(np.mean(medians)) if medians else 0.0
 
 
 def error_scales(outputs: Tensors, targets: Tensors) -> dict[str, float]:
