@@ -166,7 +166,7 @@ def stage_seconds(args):
     common += ["--reconstructor=HillasReconstructor"]
     stage = [f"--reconstructor={GNNReconstructor.__name__}"]
     stage += ["--GNNReconstructor.load_path=showernet.safetensors"]
-    for n_events, extra in ((20, stage), *[(200, stage), (200, [])] * 2):
+    for n_events, extra in ((20, stage), *[(600, stage), (600, [])] * 2):
         run_tool(ProcessorTool, *common, *extra, f"--max-events={n_events}")
     ProcessorTool.start = start
     return min(taken[1::2]), min(taken[2::2])

@@ -98,11 +98,11 @@ def _writing_events(
                 truth.true_image = np.full(event.dl1.tel[tel_id].image.shape[-1], -1, np.int32)
         writer(event)
 
-    # An activity of its own keeps the hidden file's name out of the tool's provenance.
-    with Provenance().activity("write DL1"), quiet_pytables():
+    with quiet_pytables():
         levels = dict(write_dl1_images=with_images, write_dl1_parameters=False, write_dl2=False)
         with DataWriter(source, output_path=path, config=config, **levels) as writer:
             reader.on_event = write_event
             yield
             if source.is_simulation:
                 writer.write_simulated_shower_distributions(source.simulated_shower_distributions)
+    Provenance().current_activity.output.pop()  # the writer's entry, under the hidden name

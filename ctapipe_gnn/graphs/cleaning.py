@@ -75,13 +75,13 @@ def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cl
 
         region = queue[: _extend(ring, optics.neighbour_of[first:], rings, queue, n_mask)]
         out.has_times[image] = _has_times(time, region, n_mask)
-        out.pedestal[image], out.noise[image] = _noise(
-            charge, ring, min(rings, 2), BEYOND if whole_camera else rings
-        )
         if whole_camera:
+            out.pedestal[image], out.noise[image] = _noise(charge, ring, min(rings, 2))
             out.lacks_pixels[image] = 3 * n_zero > len(charge)
         else:
-            out.lacks_pixels[image] = _outer_ring_is_blank(charge, ring, region, rings)
+            near, its_ring = charge[region], ring[region]
+            out.pedestal[image], out.noise[image] = _noise(near, its_ring, min(rings, 2))
+            out.lacks_pixels[image] = _outer_ring_is_blank(near, its_ring, rings)
     return out
 
 
@@ -148,31 +148,29 @@ def _has_times(time: np.ndarray, region: np.ndarray, n_mask: int) -> bool:
 
 
 @kernel
-def _noise(charge: np.ndarray, ring: np.ndarray, inner: int, outer: int) -> tuple[float, float]:
+def _noise(charge: np.ndarray, ring: np.ndarray, inner: int) -> tuple[float, float]:
     """Only the lower half counts, which stars and faint showers leave alone."""
     # Integer sums vectorise, and their result does not depend on the order of the pixels.
     steps, limit = np.float32(256), np.float32(100)
     total = count = 0
     for pixel in range(len(charge)):
-        used = (ring[pixel] >= inner) & (ring[pixel] <= outer) & (charge[pixel] != 0)
+        used = (ring[pixel] >= inner) & (charge[pixel] != 0)
         total += used * np.int32(max(-limit, min(charge[pixel], limit)) * steps)
         count += used
     mean = total // max(count, 1)
     total = count = 0
     for pixel in range(len(charge)):
         below = mean - np.int32(max(-limit, min(charge[pixel], limit)) * steps)
-        used = (ring[pixel] >= inner) & (ring[pixel] <= outer) & (charge[pixel] != 0) & (below > 0)
+        used = (ring[pixel] >= inner) & (charge[pixel] != 0) & (below > 0)
         total += used * below * below
         count += used
     return mean / float(steps), np.sqrt(total / max(count, 1)) / float(steps)
 
 
 @kernel
-def _outer_ring_is_blank(
-    charge: np.ndarray, ring: np.ndarray, region: np.ndarray, rings: int
-) -> bool:
+def _outer_ring_is_blank(charge: np.ndarray, ring: np.ndarray, rings: int) -> bool:
     n_outer = n_zero = 0
-    for pixel in region:
+    for pixel in range(len(charge)):
         if ring[pixel] == rings:
             n_outer += 1
             n_zero += charge[pixel] == 0

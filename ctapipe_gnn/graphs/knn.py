@@ -73,7 +73,7 @@ def _build(
             charge = images.charge[images.ptr[image] : images.ptr[image + 1]]
             ring_of = ring[images.ptr[image] :]
             for pixel in range(len(charge)):
-                pixels[n_nodes] = pixel
+                pixels[np.uint64(n_nodes)] = pixel
                 n_nodes += fixed | ((ring_of[pixel] <= rings) & (charge[pixel] >= 0))
         else:
             pixels[n_nodes] = -1
@@ -83,13 +83,13 @@ def _build(
     x = np.zeros((n_nodes, 3), np.float32)
     edge_ptr = np.zeros(n_nodes + 1, np.int64)
     source = np.empty(n_nodes * (k + 1) + 1, np.int64)
-    # One entry more than pixels: the padding -1 lands there and finds no node.
+    # By pixel + 1, so that the padding -1 finds no node. Unsigned indices skip numba's wrap-around.
     node_of = np.full(len(optics.xy) + 1, -1, np.int64)
     for graph, image in enumerate(chosen):
         first_node, last_node = node_ptr[graph], node_ptr[graph + 1]
         degree = min(k + 1, last_node - first_node)
         for node in range(first_node, last_node):
-            node_of[pixels[node]] = node if image >= 0 else -1
+            node_of[pixels[node] + 1] = node if image >= 0 else -1
             edge_ptr[node + 1] = edge_ptr[node] + degree
         if image < 0:
             source[edge_ptr[first_node]] = first_node
@@ -100,11 +100,12 @@ def _build(
             pixel, edge, stop = pixels[node], edge_ptr[node], edge_ptr[node + 1]
             x[node, 0], x[node, 1] = optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]
             x[node, 2] = max(images.charge[images.ptr[image] + pixel], 0)
-            column = 0
-            while edge < stop and column < nearest.shape[1]:
-                source[edge] = node_of[nearest[first + pixel, column]]
-                edge += source[edge] >= 0
-                column += 1
+            for candidate in nearest[first + pixel]:
+                other = node_of[np.uint32(candidate + 1)]
+                source[np.uint64(edge)] = other
+                edge += other >= 0
+                if edge == stop:
+                    break
             if edge < stop:
                 _search_all(
                     optics.xy[first:],
@@ -115,7 +116,7 @@ def _build(
                     source[edge_ptr[node] : stop],
                 )
         for node in range(first_node, last_node):
-            node_of[pixels[node]] = -1
+            node_of[pixels[node] + 1] = -1
     return x, pixels[:n_nodes].copy(), node_ptr, edge_ptr, source[: edge_ptr[-1]]
 
 

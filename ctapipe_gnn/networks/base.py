@@ -70,7 +70,7 @@ class Network(nn.Module):
             outputs["logit"] = self.sky_correction(outputs["logit"], inputs["noise_ratio"])
         return outputs
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def infer(self, graphs: Graphs, in_bfloat16: bool = False) -> dict[str, np.ndarray]:
         """Predictions in float64, with memory bounded by the largest single image."""
         device = next(self.parameters()).device
