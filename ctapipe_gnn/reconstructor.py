@@ -50,15 +50,24 @@ class GNNReconstructor(Reconstructor):
         Provenance().add_input_file(self.load_path, role="GNN model", add_meta=False)
 
     def _check_source(self) -> None:
-        """Inside ctapipe-process, refuse a file without images before its output is opened."""
-        from ctapipe.io import DataLevel
+        """Inside ctapipe-process, refuse a file that is unfit before the output is opened."""
+        from ctapipe.io import DataLevel, HDF5EventSource
 
-        from .io.reader import no_images
+        from .io.dl1 import DL1Reader
+        from .io.reader import no_images, reading
 
         source = getattr(getattr(self.parent, "parent", None), "event_source", None)
-        usable = (DataLevel.DL1_IMAGES, DataLevel.DL0, DataLevel.R1)
-        if source is not None and not source.has_any_datalevel(usable):
-            raise InputError(f"'{source.input_url}': {no_images()}")
+        if source is None:
+            return
+        try:
+            if not source.has_any_datalevel((DataLevel.DL1_IMAGES, DataLevel.DL0, DataLevel.R1)):
+                raise no_images()
+            if isinstance(source, HDF5EventSource) and DataLevel.DL1_IMAGES in source.datalevels:
+                with reading():
+                    reader = DL1Reader(source.file_, source.focal_length_choice)
+                    reader.check_in_step(source.subarray.tel_ids)
+        except InputError as error:
+            raise InputError(f"'{source.input_url}': {error}") from error
 
     def __call__(self, event: ArrayEventContainer) -> None:
         """Fill ``event.dl2`` under the prefix."""

@@ -9,7 +9,7 @@ from ctapipe.io import EventSource, TableLoader, read_table
 from ctapipe.reco import ReconstructionProperty, StereoMeanCombiner
 from ctapipe.tools.merge import MergeTool
 from ctapipe.tools.process import ProcessorTool
-from helpers import IMAGES, SCORES, TRIGGER, assert_refused, assert_same_scores, run_command
+from helpers import IMAGES, SCORES, TRIGGER, assert_refused, assert_same_scores, edited, run_command
 
 from ctapipe_gnn import apply_file, score_file
 from ctapipe_gnn.containers import PARTICLE_TYPE_GROUP
@@ -139,7 +139,10 @@ def test_a_second_model_goes_beside_the_first_under_another_prefix(models, run, 
 def test_stage_refuses_without_a_traceback(model, run, capsys):
     apply_file(model, run, "scored.h5")
     assert run_command(ProcessorTool, *[f"--input={run}", "--output=parameters.h5"]) == 0
+    with edited(run, "gap.h5") as file:
+        file.get_node(f"{IMAGES}/tel_002").remove_row(3)
     cases = [
+        (model, "gap.h5", "Use ctapipe-apply-gnn"),
         (model, "parameters.h5", "--write-images"),
         (model, "scored.h5", "prefix 'GNN' already"),
         ("nothing.safetensors", run, "no model file"),

@@ -87,6 +87,19 @@ class DL1Reader(Reader):
             column = truth[f"true_{name}"]
             records[field] = column.quantity.to_value(unit) if unit else column
 
+    def check_in_step(self, tel_ids: np.ndarray) -> None:
+        """Refuse a file that ctapipe's own source, which ignores the ids, would misread."""
+        ids = _ids(self.records)
+        for tel_id, column in zip(tel_ids, self.subarray.tel_ids_to_indices(tel_ids)):
+            path = f"{paths.DL1_TEL_IMAGES_GROUP}/tel_{tel_id:03d}"
+            rows = Rows(self.file.get_node(path)) if path in self.file else ()
+            row_ids = np.concatenate([ids[:0], *map(_ids, rows)])
+            if not np.array_equal(row_ids, ids[self.triggered[:, column]]):
+                raise InputError(
+                    f"The images of telescope {tel_id} do not follow its triggers row by row, so "
+                    "ctapipe-process would give them to the wrong events. Use ctapipe-apply-gnn."
+                )
+
     def chunks(self, layout: Layout, chunk_size: int | None = None) -> Iterator[Chunk]:
         with reading():
             columns = self.subarray.tel_ids_to_indices(layout.tel_ids)
