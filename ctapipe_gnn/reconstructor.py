@@ -54,20 +54,18 @@ class GNNReconstructor(Reconstructor):
         from ctapipe.io import DataLevel, HDF5EventSource
 
         from .io.dl1 import DL1Reader
-        from .io.reader import no_images, reading
+        from .io.reader import naming, no_images, reading
 
         source = getattr(getattr(self.parent, "parent", None), "event_source", None)
         if source is None:
             return
-        try:
+        with naming(source.input_url):
             if not source.has_any_datalevel((DataLevel.DL1_IMAGES, DataLevel.DL0, DataLevel.R1)):
                 raise no_images()
             if isinstance(source, HDF5EventSource) and DataLevel.DL1_IMAGES in source.datalevels:
                 with reading():
                     reader = DL1Reader(source.file_, source.focal_length_choice)
                     reader.check_in_step(source.subarray.tel_ids)
-        except InputError as error:
-            raise InputError(f"'{source.input_url}': {error}") from error
 
     def __call__(self, event: ArrayEventContainer) -> None:
         """Fill ``event.dl2`` under the prefix."""

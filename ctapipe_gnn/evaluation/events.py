@@ -7,6 +7,11 @@ import numpy as np
 import tables
 from astropy.table import Table, vstack
 from ctapipe.io import read_table
+from ctapipe.io.hdf5dataformat import (
+    DL1_SUBARRAY_TRIGGER_TABLE,
+    DL2_SUBARRAY_GROUP,
+    SIMULATION_SHOWER_TABLE,
+)
 
 from ..errors import InputError
 from ..io.reader import is_shower
@@ -14,10 +19,6 @@ from ..training.roles import select_role
 from .metrics import shower_ids
 from .options import Options
 from .parameters import size_and_distance
-
-_TRIGGER = "/dl1/event/subarray/trigger"
-_TRUTH = "/simulation/event/subarray/shower"
-_DL2 = "/dl2/event/subarray"
 
 # For each DL2 group: column of ours -> its suffix and unit in the file
 _GAMMANESS = {"gammaness": ("prediction", "")}
@@ -94,7 +95,9 @@ def _read_file(path: Path, role: str, options: Options) -> Table:
                     f"'{path}' is not a ctapipe file. Give the output of ctapipe-apply-gnn, "
                     "ctapipe-apply-models or ctapipe-process."
                 )
-            return _read_tables(file, role, options) if _TRIGGER in file else Table()
+            return (
+                _read_tables(file, role, options) if DL1_SUBARRAY_TRIGGER_TABLE in file else Table()
+            )
     except tables.HDF5ExtError as error:
         raise InputError(
             f"'{path}' cannot be read as HDF5: it is damaged, incomplete, still being written, or "
@@ -103,7 +106,7 @@ def _read_file(path: Path, role: str, options: Options) -> Table:
 
 
 def _read_tables(file: tables.File, role: str, options: Options) -> Table:
-    trigger = file.get_node(_TRIGGER).read()
+    trigger = file.get_node(DL1_SUBARRAY_TRIGGER_TABLE).read()
     if len(trigger) == 0:
         return Table()
     events = Table(
@@ -111,19 +114,20 @@ def _read_tables(file: tables.File, role: str, options: Options) -> Table:
     )
     keep = is_shower(trigger["event_type"])
     if role != "observed":
-        if _TRUTH not in file:
+        if SIMULATION_SHOWER_TABLE not in file:
             raise InputError(
                 f"'{file.filename}' has no simulated showers, so it cannot be {role}. "
                 "Give observed data as --observed."
             )
-        truth = _read_aligned(file, _TRUTH, trigger)
+        truth = _read_aligned(file, SIMULATION_SHOWER_TABLE, trigger)
         for name, unit in [("true_energy", "TeV"), ("true_alt", "deg"), ("true_az", "deg")]:
             events[name] = _values(truth, name, unit)
         events["primary"] = primary = np.asarray(truth["true_shower_primary_id"])
         energy = np.asarray(events["true_energy"])
         keep &= select_role(primary, energy, role == "signal", file.filename)
     for group, quantities in _GROUPS.items():
-        nodes = file.list_nodes(f"{_DL2}/{group}", "Table") if f"{_DL2}/{group}" in file else []
+        where = f"{DL2_SUBARRAY_GROUP}/{group}"
+        nodes = file.list_nodes(where, "Table") if where in file else []
         for node in nodes:
             table = _read_aligned(file, node._v_pathname, trigger)
             _add_reconstruction(events, table, node.name, quantities)

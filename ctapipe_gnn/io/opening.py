@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..files import PathLike
 from .dl1 import DL1Reader
 from .event_source import SourceReader
-from .reader import Reader, reading
+from .reader import Reader, naming, reading
 
 _VERSION = "CTA PRODUCT DATA MODEL VERSION"
 _HOW_TO = "Make a DL1 file from the raw data with ctapipe-process --write-images."
@@ -30,20 +30,15 @@ def open_input(path: PathLike, config: Config | None = None) -> Iterator[Reader]
     Every `InputError` raised while it is open is prefixed with the file's name.
     """
     path = Path(path)
-    try:
-        with ExitStack() as stack:
-            with reading():
-                reader = _open(path, Component(config=config or Config()), stack)
-            yield reader
-    except InputError as error:
-        raise InputError(f"'{path}': {error}") from error
+    with naming(path), ExitStack() as stack:
+        with reading():
+            reader = _open(path, Component(config=config or Config()), stack)
+        yield reader
 
 
-def source_option(config: Config | None, name: str, default: Any = None) -> Any:
+def _source_option(config: Config, name: str, default: Any = None) -> Any:
     """An option of ctapipe's own DL1 source, from its section or its base's."""
-    sections = [
-        (config or Config()).get(section, {}) for section in ("HDF5EventSource", "EventSource")
-    ]
+    sections = [config.get(section, {}) for section in ("HDF5EventSource", "EventSource")]
     return next((section[name] for section in sections if name in section), default)
 
 
@@ -70,12 +65,12 @@ def _open(path: Path, parent: Component, stack: ExitStack) -> Reader:
 
 def _open_dl1(file: tables.File, config: Config) -> DL1Reader:
     for name in ("max_events", "allowed_tels"):
-        if source_option(config, name) is not None:
+        if _source_option(config, name) is not None:
             raise InputError(
                 f"EventSource.{name} has no effect on DL1 files, which are read as whole tables. "
                 "Remove it; --allowed-tels chooses telescopes."
             )
-    choice = source_option(config, "focal_length_choice", "EFFECTIVE")
+    choice = _source_option(config, "focal_length_choice", "EFFECTIVE")
     return DL1Reader(file, choice)
 
 

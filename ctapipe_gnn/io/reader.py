@@ -73,6 +73,15 @@ def no_focal_length() -> InputError:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before every `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"'{path}': {error}") from error
+
+
+@contextmanager
 def reading() -> Iterator[None]:
     """Whatever ctapipe, eventio or HDF5 raise about a file is a fault of that file."""
     try:
