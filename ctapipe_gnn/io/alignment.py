@@ -6,6 +6,14 @@ from ..errors import InputError
 
 #: Images missing at a table's end are put down to a killed job if chance is less likely than this.
 _CHANCE = 0.05
+ID_COLUMNS = ("obs_id", "event_id")
+
+
+def ids_of(rows: np.ndarray) -> np.ndarray:
+    """The obs_id and event_id of each row, as an (n, 2) array."""
+    ids = np.empty((len(rows), 2), np.uint64)
+    ids[:, 0], ids[:, 1] = (rows[name] for name in ID_COLUMNS)
+    return ids
 
 
 def events_of_rows(
@@ -13,7 +21,7 @@ def events_of_rows(
 ) -> np.ndarray:
     """For each row of a table, the row of the trigger table.
 
-    The ids are (n, 2) arrays of obs_id and event_id; ``triggered`` marks the telescope's events.
+    The ids come from `ids_of`; ``triggered`` marks the telescope's events.
     Rows with a repeated id are paired in order.
     """
     expected = np.flatnonzero(triggered)

@@ -14,6 +14,9 @@ from ..compiled import kernel
 
 _CHECKSUM_BYTES = 4
 
+# By default blosc2 stops all other threads while it unpacks.
+blosc2.set_releasegil(True)
+
 
 class Rows:
     """Reads a table chunk by chunk."""
@@ -22,13 +25,21 @@ class Rows:
         self.table = table
         self._chunk_rows = int((table.chunkshape or (64,))[0])
         self._last: tuple[int, np.ndarray] | None = None
+        self._starts = range(0, table.nrows, self._chunk_rows)
+        self._has_checksums = table.filters.fletcher32
         self._is_direct = bool(table.nrows) and str(table.filters.complib).startswith("blosc:")
         if self._is_direct:
             # Other writers may order their filters or pad their rows otherwise.
             self._is_direct = self._chunk(0).tobytes() == table[: self._chunk_rows].tobytes()
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self._chunk, range(0, self.table.nrows, self._chunk_rows))
+        return map(self._chunk, self._starts)
+
+    def verify(self) -> None:
+        """Raise if a chunk is damaged. Where a checksum can tell, nothing is unpacked."""
+        for start in self._starts:
+            if not self._has_checksums or self._packed(start) is None:
+                self._chunk(start)
 
     def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Each chunk with some of ``rows``: it, their numbers in it, their places in ``rows``."""
@@ -42,16 +53,19 @@ class Rows:
             yield self._last[1], within[first:last], order[first:last]
 
     def _chunk(self, start: int) -> np.ndarray:
-        table = self.table
-        if self._is_direct and table.chunk_info((start,)).filter_mask == 0:
-            raw = np.frombuffer(table.read_chunk((start,)), np.uint8)
-            if not table.filters.fletcher32 or _passes_fletcher32(raw):
-                packed = raw[:-_CHECKSUM_BYTES] if table.filters.fletcher32 else raw
-                unpacked = blosc2.decompress2(packed, nthreads=1)
-                return np.frombuffer(
-                    unpacked, table.dtype, min(self._chunk_rows, table.nrows - start)
-                )
-        return table[start : start + self._chunk_rows]  # raises if the checksum is wrong
+        if (packed := self._packed(start)) is None:
+            return self.table[start : start + self._chunk_rows]  # raises if the checksum is wrong
+        n_rows = min(self._chunk_rows, self.table.nrows - start)
+        return np.frombuffer(blosc2.decompress2(packed, nthreads=1), self.table.dtype, n_rows)
+
+    def _packed(self, start: int) -> np.ndarray | None:
+        """None for a chunk that is left to PyTables."""
+        if not self._is_direct or self.table.chunk_info((start,)).filter_mask:
+            return None
+        raw = np.frombuffer(self.table.read_chunk((start,)), np.uint8)
+        if not self._has_checksums:
+            return raw
+        return raw[:-_CHECKSUM_BYTES] if _passes_fletcher32(raw) else None
 
 
 @kernel

@@ -1,0 +1,96 @@
+"""One telescope's table of DL1 images."""
+
+import numpy as np
+import tables
+from ctapipe.io.hdf5tableio import get_column_attrs
+
+from ..compiled import kernel
+from ..errors import InputError
+from .alignment import events_of_rows, ids_of
+from .reader import no_images
+from .rows import Rows
+
+PIXEL_COLUMNS = ("image", "peak_time")
+
+
+class ImageTable:
+    """The images of the events ``records``, of which ``triggered`` marks the telescope's.
+
+    The rows' ids are packed with their pixels. So a table with a row for each trigger is taken to
+    follow the triggers, and `read` checks that as it goes; any other is aligned at once.
+    """
+
+    def __init__(
+        self, table: tables.Table, n_pixels: int, records: np.ndarray, triggered: np.ndarray
+    ):
+        self._codings = _codings(table, n_pixels)
+        self._rows, self._records, self._triggered = Rows(table), records, triggered
+        #: the events that have an image here, rising
+        self.events = np.flatnonzero(triggered)
+        #: the row of each, once aligned
+        self._order: np.ndarray | None = None
+        if len(self.events) == table.nrows:
+            self._rows.verify()
+        else:
+            self.align()
+
+    def align(self, n_done: int = 0) -> None:
+        """Pair rows and events by their ids. The first ``n_done`` events have been read."""
+        row_ids = np.concatenate([ids_of(chunk) for chunk in self._rows])
+        name = self._rows.table._v_pathname
+        events = events_of_rows(ids_of(self._records), self._triggered, row_ids, name)
+        if np.count_nonzero(events < n_done) != np.count_nonzero(self.events < n_done):
+            raise InputError(
+                f"{name} is out of order, lacks images, and has others for events that the "
+                "telescope did not trigger in. Produce the file again."
+            )
+        self._order = np.argsort(events, kind="stable")
+        self.events = events[self._order]
+
+    def events_in(self, part: slice) -> np.ndarray:
+        """Those of `events` that lie in ``part``."""
+        return self.events[slice(*np.searchsorted(self.events, [part.start, part.stop]))]
+
+    def read(self, events: np.ndarray, starts: np.ndarray, pixels: dict[str, np.ndarray]) -> bool:
+        """Decode the events' images to ``starts`` in ``pixels``; False if `align` is needed."""
+        rows, found = np.searchsorted(self.events, events), np.empty((len(events), 2), np.uint64)
+        for chunk, within, places in self._rows.blocks(
+            rows if self._order is None else self._order[rows]
+        ):
+            found[places] = ids_of(chunk)[within]
+            for name, coding in self._codings.items():
+                stored = np.require(chunk[name], None, ["C", "A", "W"])
+                _decode(stored, within, coding, starts[places], pixels[name])
+        return np.array_equal(found, ids_of(self._records[events]))
+
+
+def _codings(table: tables.Table, n_pixels: int) -> dict[str, np.ndarray]:
+    """For each pixel column: scale, offset and the integers that stand for NaN and infinity."""
+    if "image" not in table.colnames:
+        raise no_images()
+    attributes, codings = get_column_attrs(table), {}
+    for name in set(PIXEL_COLUMNS).intersection(table.colnames):
+        if table.dtype[name].shape != (n_pixels,):
+            raise InputError(
+                f"{table._v_pathname} has images of shape {table.dtype[name].shape} for a camera "
+                f"of {n_pixels} pixels. Produce the file again, with gain selection."
+            )
+        markers = [attributes[name].get(f"{m}_VALUE", np.nan) for m in ("NAN", "POSINF", "NEGINF")]
+        scale = attributes[name].get("TRANSFORM_SCALE", 1)
+        offset = attributes[name].get("TRANSFORM_OFFSET", 0)
+        codings[name] = np.array([scale, offset, *markers], float)
+    return codings
+
+
+@kernel
+def _decode(
+    stored: np.ndarray, rows: np.ndarray, coding: np.ndarray, starts: np.ndarray, out: np.ndarray
+) -> None:
+    """Undo ctapipe's fixed-point transform, which is the identity for plain floats."""
+    scale, offset, nan, high, low = coding
+    for number in range(len(rows)):
+        row, target = stored[rows[number]], out[starts[number] :]
+        for pixel in range(len(row)):
+            value = float(row[pixel])
+            is_marker = (value == nan) | (value == high) | (value == low)
+            target[pixel] = np.nan if is_marker else (value - offset) / scale
