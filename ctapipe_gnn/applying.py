@@ -3,8 +3,9 @@
 import shutil
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import tables
@@ -14,14 +15,15 @@ from ctapipe.io import DataWriter
 from traitlets.config import Config
 
 from .configuration import ConfigLike, to_config
-from .files import PathLike, atomic_output, check_output
+from .files import PathLike, atomic_output, check_output, flush_to_disk
 from .io.dl1 import DL1Reader
 from .io.dl2 import check_prefix, check_written, copy_without_images, quiet_pytables, write_scores
 from .io.event_source import SourceReader
 from .io.opening import open_input
 from .model import Model
 from .scorer import Scorer
-from .scoring import as_model, score_all
+from .scoring import as_model, score_chunks
+from .spool import Spool
 
 
 def apply_file(
@@ -57,18 +59,19 @@ def apply_file(
             check_prefix(prefix, reader.file)
             carrying_over = _copying(reader, partial, write_images)
         try:
-            with carrying_over:
-                by_event, by_image = score_all(scorer, reader, chunk_size, n_threads)
-            write_scores(
-                partial, by_event, by_image, model.tasks, prefix, model.checksum, write_images
-            )
+            with TemporaryFile(dir=partial.parent) as scratch:
+                spool, chunks = Spool(scratch), score_chunks(scorer, reader, chunk_size, n_threads)
+                with carrying_over, closing(chunks):
+                    for scores in chunks:
+                        spool.add(scores)
+                write_scores(partial, spool, model.tasks, prefix, model.checksum, write_images)
             is_copy = write_images and isinstance(reader, DL1Reader)
             check_written(partial, "/dl2" if is_copy else "/")
         except (OSError, tables.HDF5ExtError) as error:
             cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
             raise OSError(f"Cannot write '{output}' ({cause}). Is the disk full?") from error
         check_output(output, [], overwrite)  # another job may have written it meanwhile
-    return len(by_event["is_valid"]), int(by_event["is_valid"].sum())
+    return spool.n_events, spool.n_scored
 
 
 @contextmanager
@@ -79,7 +82,7 @@ def _copying(reader: DL1Reader, path: Path, with_images: bool) -> Iterator[None]
         copy_without_images(reader.file, path)
         return
     with ThreadPoolExecutor(1) as pool:
-        copied = pool.submit(shutil.copyfile, reader.path, path)
+        copied = pool.submit(lambda: flush_to_disk(shutil.copyfile(reader.path, path)))
         yield
         copied.result()
 
@@ -99,8 +102,9 @@ def _writing_events(
         writer(event)
 
     with quiet_pytables():
-        levels = dict(write_dl1_images=with_images, write_dl1_parameters=False, write_dl2=False)
+        levels = dict(write_dl1_images=with_images, write_dl1_parameters=False, write_dl2=True)
         with DataWriter(source, output_path=path, config=config, **levels) as writer:
+            writer.write_dl2 = False  # it only kept ctapipe from warning of a file without results
             reader.on_event = write_event
             yield
             if source.is_simulation:

@@ -54,6 +54,11 @@ def check_output(output: PathLike, inputs: Iterable[PathLike], overwrite: bool) 
         raise InputError(f"The folder '{output.parent}' is not writable. Choose another output.")
 
 
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
     """A hidden name to write to, which becomes ``path`` only if the block succeeds."""
@@ -61,8 +66,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
     partial = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

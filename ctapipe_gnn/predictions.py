@@ -4,6 +4,7 @@ import numpy as np
 from astropy.table import Table
 from scipy.special import expit
 
+from .compiled import kernel
 from .graphs.selection import Selection
 from .graphs.sky import pointing_axes, to_alt_az, to_vectors
 from .model import Model
@@ -16,6 +17,10 @@ FIELDS = {
 }
 #: For a round Gaussian, the radius that holds 68 % over the width along one axis.
 _RADIUS_PER_SIGMA = 1.5096
+
+
+def joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def to_fields(model: Model, outputs: Columns, sky_axes: np.ndarray) -> Columns:
@@ -43,13 +48,18 @@ def _direction(vectors: np.ndarray, radius: np.ndarray) -> Columns:
 
 def scatter(fields: Columns, rows: np.ndarray, n_rows: int) -> Columns:
     """The fields at their rows, NaN elsewhere, and ``is_valid`` where all are finite."""
-    finite = np.all([np.isfinite(values) for values in fields.values()], axis=0)
-    columns = {name: np.full(n_rows, np.nan) for name in fields}
-    for name, values in fields.items():
-        columns[name][rows[finite]] = values[finite]
-    columns["is_valid"] = np.zeros(n_rows, bool)
-    columns["is_valid"][rows[finite]] = True
-    return columns
+    table, is_valid = _scatter(np.array([*fields.values()], float), rows, n_rows)
+    return dict(zip(fields, table), is_valid=is_valid)
+
+
+@kernel
+def _scatter(fields: np.ndarray, rows: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    table, is_valid = np.full((len(fields), n_rows), np.nan), np.zeros(n_rows, np.bool_)
+    for place, row in enumerate(rows):
+        is_valid[row] = np.isfinite(fields[:, place]).all()
+        for field in range(len(fields) * is_valid[row]):
+            table[field, row] = fields[field, place]
+    return table, is_valid
 
 
 def combine_telescopes(by_image: Columns, event: np.ndarray, n_events: int) -> Columns:

@@ -1,6 +1,6 @@
 """Scoring files and looking at graphs from Python."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -27,8 +27,8 @@ from .model import Model
 from .model_file import load_model
 from .networks import network_class
 from .parallel import available_cores, map_ahead
-from .predictions import Columns
-from .scorer import Scorer
+from .predictions import Columns, joined
+from .scorer import Scorer, Scores
 from .settings import GraphSettings
 
 if TYPE_CHECKING:
@@ -77,20 +77,20 @@ def score_file(
     check_prefix(prefix)
     with open_input(path, to_config(config, focal_length_choice)) as reader:
         scorer = Scorer(model, reader.subarray, allowed_tels, device, precision)
-        by_event, _ = score_all(scorer, reader, chunk_size)
+        by_event = joined([part.by_event for part in score_chunks(scorer, reader, chunk_size)])
     table = Table()
     for task in model.tasks:
         table.update(as_table(by_event, SUBARRAY_CONTAINERS[task], prefix))
     return table
 
 
-def score_all(
+def score_chunks(
     scorer: Scorer, reader: Reader, chunk_size: int | None = None, n_threads: int | None = None
-) -> tuple[Columns, Columns | None]:
-    """The columns by event and by image. Chunks are scored side by side while more are read."""
+) -> Generator[Scores, None, None]:
+    """The scores of no events, then of each chunk. Several are scored while more are read."""
     n_threads = n_threads or available_cores()
     keep_freed_memory()
-    parts = [scorer(*no_events(scorer.layout, reader.subarray))]
+    yield scorer(*no_events(scorer.layout, reader.subarray))
     chunks = reader.chunks(scorer.layout, chunk_size)
     with (
         torch_threads(1),
@@ -99,15 +99,9 @@ def score_all(
     ):
         for scores in results:
             scorer.watch.update(scores.observations)
-            parts.append(scores._replace(observations=parts[0].observations))
+            yield scores
             bar.update(len(scores.by_event["obs_id"]))
     scorer.watch.finish()
-    by_image = [part.by_image for part in parts if part.by_image is not None]
-    return _joined([part.by_event for part in parts]), _joined(by_image) if by_image else None
-
-
-def _joined(parts: list[Columns]) -> Columns:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def event_graphs(
@@ -152,7 +146,7 @@ def node_features(
         parts = list(_features(builder, (c.events for c in reader.chunks(layout)), max_events))
         if not parts:
             raise InputError("No event passes the selection. Give a file with showers.")
-    return _joined(parts)
+    return joined(parts)
 
 
 def _features(builder: GraphBuilder, batches: Iterable[Any], wanted: int) -> Iterator[Columns]:

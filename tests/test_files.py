@@ -32,7 +32,7 @@ from helpers import (
 )
 
 import ctapipe_gnn
-from ctapipe_gnn import InputError, apply_file, score_file
+from ctapipe_gnn import InputError, apply_file, score_file, spool
 from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.io.rows import Rows
 from ctapipe_gnn.tools.apply import ApplyGNNTool
@@ -53,6 +53,33 @@ def test_every_table_in_an_order_of_its_own(model, run, scores, seed):
                 table, lambda rows, same=by_event: rows[order] if same else rng.permutation(rows)
             )
     assert_same_scores(score_file(model, file.filename, chunk_size=9), scores[order])
+
+
+def test_a_table_that_leaves_its_order_only_near_the_end(model, run, scores):
+    with edited(run) as file:
+        rewrite(file.get_node(f"{IMAGES}/tel_002"), lambda rows: np.r_[rows[:-5], rows[:-6:-1]])
+    assert_same_scores(score_file(model, file.filename, chunk_size=4), scores)
+
+
+def test_an_image_found_too_late_is_not_passed_over(model, run):
+    trigger = read_table(run, TRIGGER)
+    silent = trigger[~trigger["tels_with_trigger"][:, 1]][0]
+    with edited(run) as file:
+        table = file.get_node(f"{IMAGES}/tel_002")
+        for name in ("obs_id", "event_id"):
+            table.colinstances[name][table.nrows - 3] = silent[name]
+    with pytest.raises(InputError, match="did not trigger"):
+        score_file(model, file.filename, chunk_size=4)
+
+
+@pytest.mark.parametrize("name", ["stereo", "mono"])
+def test_scores_that_wait_on_disk_give_the_same_tables(models, run, name, monkeypatch):
+    counts = apply_file(models(name), run, "at_once.h5", chunk_size=7)
+    monkeypatch.setattr(spool, "_BATCH_EVENTS", 10)
+    assert apply_file(models(name), run, "in_parts.h5", chunk_size=7) == counts
+    with tables.open_file("at_once.h5") as whole, tables.open_file("in_parts.h5") as parts:
+        for table in whole.walk_nodes("/dl2", "Table"):
+            assert parts.get_node(table._v_pathname)[:].tobytes() == table[:].tobytes()
 
 
 def test_a_file_merged_twice(models, run):

@@ -49,6 +49,12 @@ def test_three_interfaces_on_simtel(north, real_files, name):
         assert len(list(source)) == len(expected)
 
 
+def test_raw_data_without_images_draw_no_warning(north, real_files, caplog):
+    ctapipe_gnn.apply_file(north, real_files / GAMMAS, "out.h5", write_images=False)
+    assert "No processing results" not in caplog.text
+    assert read_table("out.h5", SCORES)["GNN_is_valid"].any()
+
+
 def test_a_run_without_triggers(north, real_files):
     source = real_files / "proton_no_triggers.simtel.zst"
     assert run_command(ApplyGNNTool, "-m", north, "-i", source, "-o", "out.h5") == 0

@@ -5,7 +5,7 @@ import posixpath
 import re
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,31 +66,35 @@ def as_table(columns: Columns, container: type[Container], prefix: str) -> Table
 
 def write_scores(
     path: Path,
-    by_event: Columns,
-    by_image: Columns | None,
+    batches: Iterable[tuple[Columns, Columns | None]],
     tasks: Sequence[str],
     prefix: str,
     checksum: str,
     with_images: bool,
 ) -> None:
-    """Add the subarray tables and, for a mono model, the telescope tables."""
+    """Add the subarray tables and, for a mono model, the telescope tables.
+
+    ``batches`` gives the columns by event and by image, of consecutive events.
+    """
     with tables.open_file(str(path), "a") as file, quiet_pytables():
-        if paths.DL1_SUBARRAY_TRIGGER_TABLE not in file:
-            _write_empty_run(file, by_event)
-        id_types = file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE).coldtypes
 
         def write(columns: Columns, container: type[Container], prefix: str, where: str) -> None:
+            id_types = file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE).coldtypes
             ids = {name: columns[name].astype(id_types[name]) for name in ("obs_id", "event_id")}
             table = as_table(columns | ids, container, prefix)
             table.meta[MODEL_ATTRIBUTE] = checksum
-            write_table(table, file, where)
+            write_table(table, file, where, append=True)
 
-        for task in tasks:
-            name = f"{GROUPS[task]}/{prefix}"
-            write(by_event, SUBARRAY_CONTAINERS[task], prefix, f"{paths.DL2_SUBARRAY_GROUP}/{name}")
-            for tel_id, columns in _by_telescope(by_image):
-                where = f"{paths.DL2_TEL_GROUP}/{name}/tel_{tel_id:03d}"
-                write(columns, TELESCOPE_CONTAINERS[task], f"{prefix}_tel", where)
+        for by_event, by_image in batches:
+            if paths.DL1_SUBARRAY_TRIGGER_TABLE not in file:
+                _write_empty_run(file, by_event)
+            for task in tasks:
+                name = f"{GROUPS[task]}/{prefix}"
+                where = f"{paths.DL2_SUBARRAY_GROUP}/{name}"
+                write(by_event, SUBARRAY_CONTAINERS[task], prefix, where)
+                for tel_id, columns in _by_telescope(by_image):
+                    where = f"{paths.DL2_TEL_GROUP}/{name}/tel_{tel_id:03d}"
+                    write(columns, TELESCOPE_CONTAINERS[task], f"{prefix}_tel", where)
 
         header = file.root._v_attrs
         levels = [*str(getattr(header, _LEVELS, "")).split(","), "DL2"]
@@ -110,8 +114,7 @@ def check_written(path: Path, where: str) -> None:
         file.truncate(size)
     with tables.open_file(str(path)) as file:
         for table in file.walk_nodes(where, "Table"):
-            for _ in Rows(table):
-                pass
+            Rows(table).verify()
 
 
 def _by_telescope(by_image: Columns | None) -> Iterator[tuple[int, Columns]]:
