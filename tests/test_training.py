@@ -59,7 +59,8 @@ def test_reuses_and_copies_of_a_shower_stay_together(gammas, protons):
     shower = np.column_stack([records["obs_id"], records["event_id"] // 100])
     records["obs_id"] %= 1000  # now equal in the gamma and the proton file
     settings = TrainingSettings(validation_share=0.1, test_share=0.15)
-    split = split_showers(shower_keys(records), is_signal, settings)
+    split, seen = split_showers(shower_keys(records), is_signal, settings)
+    assert np.array_equal(seen, np.unique(np.delete(shower_keys(records), split.test)))
     assert sorted(np.concatenate(split)) == list(range(len(records)))
     counts = [len(np.unique(shower[rows], axis=0)) for rows in split]
     assert sum(counts) == len(np.unique(shower, axis=0)) == len(np.unique(shower_keys(records)))

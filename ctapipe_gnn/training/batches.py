@@ -35,14 +35,13 @@ class BatchMaker:
         self, indices: np.ndarray, rng: np.random.Generator | None = None
     ) -> tuple[Graphs, Targets]:
         """Augmented if given ``rng``; events that then fail the selection drop out."""
-        events, n = self.data.events(indices), len(indices)
+        (events, index), n = self.data.read(indices), len(indices)
         changed = Augmented(events, np.ones(n), np.zeros(n, bool))
         if rng is not None:
-            noise = self.data.image_index(indices)["noise"]
             settings = self.augmentation
             if self.builder.mono or self.builder.style == "knn":
                 settings = replace(settings, absent_share=0.0)  # these networks know no absence
-            changed = augment(events, noise, settings, rng, self.extreme)
+            changed = augment(events, index.images["noise"], settings, rng, self.extreme)
         inspected = self.builder.inspect(changed.events)
         if rng is None:
             # These were selected before their charges were rounded for the store.
@@ -51,7 +50,7 @@ class BatchMaker:
             return self(indices)
         graphs = self.builder.build(inspected, kept, changed.mirrored)
 
-        truth, is_signal = inspected.events.records[kept], self.data.is_signal[indices[kept]]
+        truth, is_signal = inspected.events.records[kept], index.is_signal[kept]
         known = is_signal & np.isfinite(truth["energy_tev"])
         alt, az = np.deg2rad([truth["alt_deg"], truth["az_deg"]], dtype=float)
         # A dimmed shower looks like one of lower energy; the true one would bias the scale.

@@ -12,13 +12,15 @@ from ..events import owners, shower_keys
 from ..layout import Layout
 from ..model import Conditions
 from ..settings import AugmentationSettings
-from .dataset import Dataset
+from .dataset import Dataset, Index
 
+#: Distributions are judged on this many events of each class at most.
+SAMPLE_EVENTS = 100_000
 #: The largest gap between the classes' cumulative size distributions that passes in silence.
 _MAX_SIZE_GAP = 0.15
 
 
-def check_classes(data: Dataset, tasks: Sequence[str]) -> None:
+def check_classes(data: Index, tasks: Sequence[str]) -> None:
     """Refuse a training that lacks what its tasks learn from."""
     needed = {"signal": data.is_signal}
     if "particle_type" in tasks:
@@ -38,20 +40,20 @@ def check_classes(data: Dataset, tasks: Sequence[str]) -> None:
         )
 
 
-def has_truth(data: Dataset) -> bool:
+def has_truth(data: Index) -> bool:
     return bool(np.isfinite(data.records["energy_tev"][data.is_signal]).any())
 
 
-def is_point_source(data: Dataset) -> bool:
+def is_point_source(data: Index) -> bool:
     """Whether most gamma showers share their direction with another."""
     gammas = data.records[data.is_signal]
     showers = gammas[np.unique(shower_keys(gammas), return_index=True)[1]]
     return 2 * len(np.unique(showers["alt_deg"] + 1j * showers["az_deg"])) <= len(showers)
 
 
-def check_sizes(data: Dataset) -> None:
+def check_sizes(data: Index) -> None:
     """Warn if brightness alone tells the classes apart."""
-    sizes = data.sizes()
+    sizes = np.add.reduceat(data.images["size"], data.image_ptr[:-1])
     signal, background = sizes[data.is_signal], sizes[~data.is_signal]
     test = ks_2samp(signal, background, method="asymp")
     if test.statistic > _MAX_SIZE_GAP and test.pvalue < 1e-3:
@@ -78,31 +80,31 @@ def check_one_array(data: Dataset) -> None:
 
 
 def check_pointing(data: Dataset) -> None:
-    if not np.isfinite(data.images["pointing"]).all():
+    if data.lacks_pointing:
         raise InputError(
             "Some training images have no telescope pointing. Write the files with their "
             "pointing tables, or leave them out."
         )
 
 
-def _by_class(data: Dataset, values: np.ndarray) -> list[np.ndarray]:
+def _by_class(data: Index, values: np.ndarray) -> list[np.ndarray]:
     """For each class that is there, the values of its images that survive cleaning."""
     lit, is_signal = data.images["size"] > 0, data.is_signal[owners(data.image_ptr)]
     return [values[rows] for rows in (lit & is_signal, lit & ~is_signal) if rows.any()]
 
 
-def share_by_class(data: Dataset, flag: str) -> list[float]:
+def share_by_class(data: Index, flag: str) -> list[float]:
     return [float(flags.mean()) for flags in _by_class(data, data.images[flag])]
 
 
-def check_conditions(data: Dataset) -> None:
+def check_conditions(data: Index, layout: Layout) -> None:
     """The classes must not be told apart by how they were simulated or stored."""
     if np.ptp(share_by_class(data, "lacks_pixels")) > 0.5:
         raise InputError(
             "The images of one class are zeroed by data volume reduction and those of the other "
             "are not, which the network would learn. Give files that were treated alike."
         )
-    noise = data.images["noise"] / (data.layout.usual_noise[data.images["telescope"]] + 1e-3)
+    noise = data.images["noise"] / (layout.usual_noise[data.images["telescope"]] + 1e-3)
     altitude = np.rad2deg(data.images["pointing"][:, 0])
     for name, values, allowed in (("pixel noise", noise, 0.1), ("pointing altitude", altitude, 3)):
         if np.ptp([part.mean() for part in _by_class(data, values)]) > allowed:
@@ -114,21 +116,20 @@ def check_conditions(data: Dataset) -> None:
             )
 
 
-def with_noise_ranges(data: Dataset, augmentation: AugmentationSettings) -> Layout:
-    """The dataset's layout, with the noise that each kind of telescope is trained for."""
+def with_noise_ranges(data: Index, layout: Layout, augmentation: AugmentationSettings) -> Layout:
+    """The layout, with the noise that each kind of telescope is trained for."""
     lit = data.images["size"] > 0
-    kinds, noise = data.layout.kind_index[data.images["telescope"][lit]], data.images["noise"][lit]
+    kinds, noise = layout.kind_index[data.images["telescope"][lit]], data.images["noise"][lit]
     reach = augmentation.max_noise_factor**0.5 if augmentation.share else 1.0
     ranges = []
-    for kind in range(len(data.layout.kinds)):
+    for kind in range(len(layout.kinds)):
         values = noise[kinds == kind] if (kinds == kind).any() else noise
         low, median, high = np.quantile(values, [0.1, 0.5, 0.9]).tolist()
         ranges.append((low, median, high * reach))
-    pairs = zip(data.layout.telescopes, data.layout.kind_index)
+    pairs = zip(layout.telescopes, layout.kind_index)
     return Layout(tuple(replace(telescope, noise=ranges[kind]) for telescope, kind in pairs))
 
 
-def describe_conditions(data: Dataset) -> Conditions:
-    degrees = np.round(np.rad2deg(data.images["pointing"][data.image_ptr[:-1]]))
-    pointings = [[float(p.real), float(p.imag)] for p in np.unique(degrees @ [1, 1j])]
-    return Conditions(pointings, reduced=min(share_by_class(data, "lacks_pixels")) > 0.5)
+def describe_conditions(data: Dataset, sample: Index) -> Conditions:
+    pointings = sorted([pointing.real, pointing.imag] for pointing in data.pointings)
+    return Conditions(pointings, reduced=min(share_by_class(sample, "lacks_pixels")) > 0.5)

@@ -1,19 +1,33 @@
 """The shards of a training as one labelled set of events, read from disk on demand."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ..errors import InputError
-from ..events import Events, owners, pointers, spans
+from ..events import RECORD, Events, owners, pointers, shower_keys
 from ..layout import MAX_TELESCOPES, Kind, Layout, Telescope
+from .disk_rows import DiskRows
 from .roles import select_role
-from .store import Shard
+from .store import IMAGE, Shard
 
 _BYTES_PER_PIXEL = 4
+#: an event's record, and where its pixels, images and silent telescopes are
+_EVENT = np.dtype(
+    [
+        ("record", RECORD),
+        ("shard", "i4"),
+        ("first_pixel", "i8"),
+        ("first_image", "i8"),
+        ("first_silent", "i8"),
+        ("n_images", "i2"),
+    ]
+)
 
 
 class _Union:
@@ -44,18 +58,36 @@ class _Union:
         return Layout(tuple(self.telescopes.values()))
 
 
+class Index(NamedTuple):
+    """What is known of some events without their pixels."""
+
+    records: np.ndarray
+    is_signal: np.ndarray
+    #: event ``e`` has the rows ``image_ptr[e]:image_ptr[e + 1]`` of ``images``
+    image_ptr: np.ndarray
+    images: np.ndarray
+
+
 class Dataset:
-    """Labelled events. Only their index is in memory, about 130 bytes for each."""
+    """Labelled events. Their index is in scratch files beside the shards."""
 
     def __init__(self, shards: Iterable[tuple[Shard, bool]]):
         """Take each shard with whether it is signal."""
         used, ignored = _Union(), _Union()
-        self.paths, self.names = [], []
+        self.paths: list[Path] = []
+        self.names: list[str] = []
         #: for each shard, the index in `layout` of its telescopes
         self.telescopes_of: list[np.ndarray] = []
         self.tel_ids: set[int] = set()
-        columns = []
-        for number, (shard, signal) in enumerate(shards):
+        #: altitude + 1j * azimuth, in whole degrees, of the events' first images
+        self.pointings: set[complex] = set()
+        self.lacks_pointing = False
+        roles = []
+        for shard, signal in shards:
+            if not self.paths:
+                self._events, self._images, self._silent = (
+                    DiskRows(dtype, shard.path.parent) for dtype in (_EVENT, IMAGE, np.dtype("u1"))
+                )
             records = shard.records
             wanted = select_role(records["primary_id"], records["energy_tev"], signal, shard.name)
             self.paths.append(shard.path)
@@ -63,22 +95,11 @@ class Dataset:
             self.telescopes_of.append(used.add(shard.layout))
             ignored.add(shard.ignored)
             self.tel_ids.update(shard.layout.tel_ids.tolist())
-
-            image_ptr, images = pointers(shard.n_images), shard.images
-            first_pixel = pointers(shard.layout.n_pixels[images["telescope"]])[image_ptr[:-1]]
-            images = images[wanted[owners(image_ptr)]]
-            images["telescope"] = self.telescopes_of[-1][images["telescope"]]
-            per_event = (records, shard.n_images, first_pixel, np.full(len(records), signal))
-            numbers = np.full(wanted.sum(), number, np.int32)
-            columns.append(
-                (*(column[wanted] for column in per_event), numbers, images, shard.silent[wanted])
-            )
-        *flat, self._silent = zip(*columns)
-        self.records, n_images, self._first_pixel, self.is_signal, self._shard, self.images = map(
-            np.concatenate, flat
-        )
-        self._first_event = pointers(np.array([len(silent) for silent in self._silent]))
-        self.image_ptr = pointers(n_images)
+            self._add(shard, wanted)
+            roles.append(np.full(np.count_nonzero(wanted), signal))
+        self.is_signal = np.concatenate(roles)
+        self._telescopes = np.concatenate(self.telescopes_of)
+        self._first_telescope = pointers(np.array(list(map(len, self.telescopes_of))))
         self.layout, self.ignored = used.layout(), ignored.layout()
         if len(self.layout) > MAX_TELESCOPES:
             raise InputError(
@@ -86,48 +107,76 @@ class Dataset:
                 f"{MAX_TELESCOPES}. Train on fewer arrays."
             )
 
+    def _add(self, shard: Shard, wanted: np.ndarray) -> None:
+        """Enter the wanted events of the shard that was listed last."""
+        image_ptr, silent = pointers(shard.n_images), shard.silent[wanted]
+        first_pixel = pointers(shard.layout.n_pixels[shard.images["telescope"]])[image_ptr[:-1]]
+        images, kept_ptr = shard.images[wanted[owners(image_ptr)]], pointers(shard.n_images[wanted])
+        images["telescope"] = self.telescopes_of[-1][images["telescope"]]
+        self.lacks_pointing |= not np.isfinite(images["pointing"]).all()
+        degrees = np.round(np.rad2deg(images["pointing"][kept_ptr[:-1]]))
+        self.pointings.update(np.unique(degrees @ [1, 1j]).tolist())
+
+        rows = np.empty(len(silent), _EVENT)
+        rows["record"], rows["n_images"] = shard.records[wanted], shard.n_images[wanted]
+        rows["shard"], rows["first_pixel"] = len(self.paths) - 1, first_pixel[wanted]
+        rows["first_image"] = len(self._images) + kept_ptr[:-1]
+        rows["first_silent"] = len(self._silent) + np.arange(len(rows)) * silent.shape[1]
+        self._events.append(rows)
+        self._images.append(images)
+        self._silent.append(silent.ravel())
+
     def __len__(self) -> int:
-        return len(self.records)
+        return len(self._events)
 
-    def sizes(self) -> np.ndarray:
-        """Each event's summed size, in p.e."""
-        return np.add.reduceat(self.images["size"], self.image_ptr[:-1])
+    def shower_keys(self) -> np.ndarray:
+        """`events.shower_keys` of all events."""
+        keys, filled = np.empty(len(self), np.uint64), 0
+        for rows in self._events.blocks():
+            keys[filled : filled + len(rows)] = shower_keys(rows["record"].copy())
+            filled += len(rows)
+        return keys
 
-    def image_index(self, indices: np.ndarray) -> np.ndarray:
-        """The rows of `images` for these events."""
-        starts = self.image_ptr[indices]
-        return self.images[spans(starts, self.image_ptr[indices + 1] - starts)]
+    def sample(self, n_per_class: int) -> Index:
+        """All events, or of a class with more, that many at random."""
+        rng, parts = np.random.default_rng(0), []
+        for members in map(np.flatnonzero, (self.is_signal, ~self.is_signal)):
+            parts.append(rng.choice(members, min(len(members), n_per_class), replace=False))
+        indices = np.sort(np.concatenate(parts))
+        return self._index(indices, self._events[indices])
 
-    def events(self, indices: np.ndarray) -> Events:
-        """Read these events."""
-        images, shard_of = self.image_index(indices), self._shard[indices]
-        image_ptr = pointers(self.image_ptr[indices + 1] - self.image_ptr[indices])
+    def _index(self, indices: np.ndarray, rows: np.ndarray) -> Index:
+        images = self._images.spans(rows["first_image"], rows["n_images"])
+        records = np.ascontiguousarray(rows["record"])
+        return Index(records, self.is_signal[indices], pointers(rows["n_images"]), images)
+
+    def read(self, indices: np.ndarray) -> tuple[Events, Index]:
+        """These events, and their index."""
+        rows = self._events[indices]
+        records, _, image_ptr, images = index = self._index(indices, rows)
         pixel_ptr = pointers(self.layout.n_pixels[images["telescope"]])[image_ptr]
         pixels = np.empty((pixel_ptr[-1], 2), np.float16)
-        silent = np.zeros((len(indices), len(self.layout)), bool)
-        for shard in np.unique(shard_of):
-            rows, columns = np.flatnonzero(shard_of == shard), self.telescopes_of[shard]
-            packed = self._silent[shard][indices[rows] - self._first_event[shard]]
-            silent[rows[:, None], columns] = np.unpackbits(packed, axis=1, count=len(columns))
-            targets = [pixels[pixel_ptr[row] : pixel_ptr[row + 1]] for row in rows]
-            self._read(shard, self._first_pixel[indices[rows]], targets)
+        for shard in np.unique(rows["shard"]):
+            # Not a memory map, whose pages would count against the job's memory.
+            with self.paths[shard].open("rb", buffering=0) as file:
+                for row in np.flatnonzero(rows["shard"] == shard):
+                    target = pixels[pixel_ptr[row] : pixel_ptr[row + 1]].data
+                    os.preadv(file.fileno(), [target], rows["first_pixel"][row] * _BYTES_PER_PIXEL)
         charge, time = _split_pixels(torch.from_numpy(pixels).float().numpy())
-        return Events(
-            self.layout,
-            self.records[indices],
-            silent,
-            image_ptr,
-            images["telescope"].astype(np.int64),
-            images["pointing"].astype(np.float64),
-            charge,
-            time,
-        )
+        telescope, pointing = images["telescope"].astype(np.int64), images["pointing"].astype(float)
+        silent = self._read_silent(rows)
+        events = Events(self.layout, records, silent, image_ptr, telescope, pointing, charge, time)
+        return events, index
 
-    def _read(self, shard: int, first_pixels: np.ndarray, targets: Sequence[np.ndarray]) -> None:
-        # Not a memory map, whose pages would count against the job's memory.
-        with self.paths[shard].open("rb", buffering=0) as file:
-            for first, target in zip(first_pixels.tolist(), targets):
-                os.preadv(file.fileno(), [target.data], first * _BYTES_PER_PIXEL)
+    def _read_silent(self, rows: np.ndarray) -> np.ndarray:
+        """Each shard has a bit for each of its own telescopes."""
+        n_bytes = (np.diff(self._first_telescope)[rows["shard"]] + 7) // 8
+        bits = np.flatnonzero(np.unpackbits(self._silent.spans(rows["first_silent"], n_bytes)))
+        event = owners(byte_ptr := pointers(n_bytes))[bits // 8]
+        listed = self._first_telescope[rows["shard"][event]] + bits - 8 * byte_ptr[event]
+        silent = np.zeros((len(rows), len(self.layout)), bool)
+        silent[event, self._telescopes[listed]] = True
+        return silent
 
 
 def _split_pixels(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,6 @@ from filelock import FileLock
 
 from .. import __version__
 from ..errors import InputError
-from ..events import shower_keys
 from ..graphs.builder import GraphBuilder
 from ..hardware import choose_device, keep_freed_memory, torch_threads
 from ..model import Model
@@ -69,9 +68,10 @@ def fit(
     until the model has been passed to ``save``.
     """
     started = time.monotonic() if started is None else started
-    settings, keys = recipe.training, shower_keys(data.records)
-    split = split_showers(keys, data.is_signal, settings)
+    settings = recipe.training
+    split, seen_showers = split_showers(data.shower_keys(), data.is_signal, settings)
     model = _new_model(data, recipe, split)
+    model.seen_showers = seen_showers
     if not len(split.validation):
         split = split._replace(validation=split.train)
     log.info("Events: %d to train, %d to validate, %d to test", *map(len, split))
@@ -97,7 +97,6 @@ def fit(
             _finish(model, module, trainer.strategy.root_device)
             if not trainer.is_global_zero:
                 return None
-            model.seen_showers = np.unique(keys[np.concatenate(split[:2])])
             save(model)
             checkpoint.unlink(missing_ok=True)
     return model
@@ -105,20 +104,21 @@ def fit(
 
 def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
     """Check the data, and fit what is fitted before the first step."""
-    checks.check_classes(data, recipe.tasks)
+    index = data.sample(checks.SAMPLE_EVENTS)
+    checks.check_classes(index, recipe.tasks)
     checks.check_pointing(data)
-    data.layout = checks.with_noise_ranges(data, recipe.augmentation)
+    data.layout = checks.with_noise_ranges(index, data.layout, recipe.augmentation)
     builder, cls = recipe.builder, network_class(recipe.architecture)
     if "particle_type" in recipe.tasks:
-        checks.check_sizes(data)
-        checks.check_conditions(data)
-    if builder.uses_times and min(checks.share_by_class(data, "has_times")) < 0.9:
+        checks.check_sizes(index)
+        checks.check_conditions(index, data.layout)
+    if builder.uses_times and min(checks.share_by_class(index, "has_times")) < 0.9:
         log.warning("Many images have no usable peak times; training without times")
         builder = replace(builder, settings=replace(builder.settings, use_times=False))
     heads = set(recipe.tasks)
-    if checks.has_truth(data) and recipe.training.regression_weight:
+    if checks.has_truth(index) and recipe.training.regression_weight:
         heads |= set(cls.auxiliary_tasks) - (
-            {"direction"} if checks.is_point_source(data) else set()
+            {"direction"} if checks.is_point_source(index) else set()
         )
     ordered = tuple(task for task in TASKS if task in heads)
 
@@ -134,7 +134,7 @@ def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
         data.layout,
         data.ignored,
         network,
-        checks.describe_conditions(data),
+        checks.describe_conditions(data, index),
     )
     if model.has_fixed_telescopes:
         checks.check_one_array(data)
@@ -187,5 +187,6 @@ def calibrate(model: Model, outputs: Tensors, targets: Tensors) -> None:
 
 
 def _fingerprint(data: Dataset, recipe: Recipe) -> str:
-    parts = [__version__, asdict(recipe), [path.name for path in data.paths], len(data)]
+    sizes = len(data), int(np.count_nonzero(data.is_signal))
+    parts = [__version__, asdict(recipe), [path.name for path in data.paths], sizes]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

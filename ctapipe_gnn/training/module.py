@@ -47,7 +47,7 @@ class TrainingModule(lightning.LightningModule):
         self.state: dict[str, Any] = dict(
             history=[], best=None, best_loss=np.inf, stalled=0, factor=1.0, seconds=0.0
         )
-        self._step_losses: list[Tensor] = []
+        self._loss_sum, self._n_steps = torch.zeros(()), 0
         self._predictions: list[Tensors] = []
         self._step_seconds: list[float] = []
         self._last_step = self._fit_started = self._time_used = 0.0
@@ -95,7 +95,7 @@ class TrainingModule(lightning.LightningModule):
             group["lr"] = self._learning_rate()
         by_task = losses(self.network(batch["inputs"]), batch["targets"])
         loss = total_loss(by_task, self.settings.regression_weight)
-        self._step_losses.append(loss.detach())
+        self._loss_sum, self._n_steps = self._loss_sum + loss.detach(), self._n_steps + 1
         return loss
 
     def _learning_rate(self) -> float:
@@ -167,10 +167,10 @@ class TrainingModule(lightning.LightningModule):
             epoch=self.current_epoch + 1,
             step=self.global_step,
             learning_rate=self.trainer.optimizers[0].param_groups[0]["lr"],
-            train_loss=float(torch.stack(self._step_losses).mean()),
+            train_loss=float(self._loss_sum / self._n_steps),
             **{f"validation_{name}": value for name, value in found.items()},
         )
-        self._step_losses = []
+        self._loss_sum, self._n_steps = torch.zeros(()), 0
         state["history"].append(row)
         if self.trainer.is_global_zero:
             log.info(", ".join(f"{name} {value:.4g}" for name, value in row.items()))

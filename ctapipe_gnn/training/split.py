@@ -16,17 +16,35 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def split_showers(keys: np.ndarray, is_signal: np.ndarray, settings: TrainingSettings) -> Split:
+def split_showers(
+    keys: np.ndarray, is_signal: np.ndarray, settings: TrainingSettings
+) -> tuple[Split, np.ndarray]:
     """Deal out the showers (`events.shower_keys`) of each class, in the order of a seeded hash.
 
-    With very few showers, training is served first, then validation, then the test.
+    With very few showers, training is served first, then validation, then the test. Also returns
+    the sorted keys of the training and validation showers.
     """
-    lots = scramble(keys ^ scramble(np.array([settings.seed], np.uint64)))
-    part = np.zeros(len(keys), np.int8)
+    salt, part = scramble(np.array([settings.seed], np.uint64)), np.zeros(len(keys), np.int8)
     for members in (is_signal, ~is_signal):
-        showers, rank = np.unique(lots[members], return_inverse=True)
-        n = len(showers)
-        n_validation = min(int(np.ceil(n * settings.validation_share)), max(n - 1, 0))
-        n_test = min(int(np.ceil(n * settings.test_share)), max(n - 1 - n_validation, 0))
-        part[members] = np.select([rank < n_validation, rank >= n - n_test], [1, 2], 0)
-    return Split(*(np.flatnonzero(part == number) for number in range(3)))
+        part[members] = _deal(scramble(keys[members] ^ salt), settings)
+    indices = np.arange(len(keys), dtype=np.int32)
+    return Split(*(indices[part == number] for number in range(3))), _distinct(keys[part < 2])
+
+
+def _deal(lots: np.ndarray, settings: TrainingSettings) -> np.ndarray:
+    """The lowest lots get 1 for validation, the highest 2 for the test, the others 0."""
+    showers, part = _distinct(lots.copy()), np.zeros(len(lots), np.int8)
+    n = len(showers)
+    if n_validation := min(int(np.ceil(n * settings.validation_share)), max(n - 1, 0)):
+        part[lots < showers[n_validation]] = 1
+    if n_test := min(int(np.ceil(n * settings.test_share)), max(n - 1 - n_validation, 0)):
+        part[lots >= showers[-n_test]] = 2
+    return part
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique` in a fraction of its memory. Sorts ``values``."""
+    values.sort()
+    is_new = np.ones(len(values), bool)
+    is_new[1:] = values[1:] != values[:-1]
+    return values[is_new]

@@ -73,21 +73,21 @@ def write_shard(
             index["n_images"].append(np.diff(events.image_ptr).astype(np.int16))
             index["silent"].append(np.packbits(events.silent, axis=1))
             index["images"].append(images)
-        arrays = {name: np.concatenate(parts) for name, parts in index.items()}
+        arrays = {name: np.concatenate(index.pop(name)) for name in list(index)}
         for name, layout in zip(("layout", "ignored"), layouts):
             values, geometry = layout.to_stored(name)
             arrays.update(geometry, **{name: np.array(json.dumps(values))})
         offset, archive = file.tell(), io.BytesIO()
         np.savez(archive, allow_pickle=False, **arrays)
-        file.write(archive.getvalue() + offset.to_bytes(8, "little"))
+        file.writelines([archive.getbuffer(), offset.to_bytes(8, "little")])
 
 
 def read_shard(path: Path, name: str) -> Shard:
     """Read a shard's index; the pixels stay on disk."""
     with path.open("rb") as file:
-        file.seek(-8, io.SEEK_END)
-        file.seek(int.from_bytes(file.read(), "little"))
-        arrays = np.load(io.BytesIO(file.read()[:-8]))
+        end = file.seek(-8, io.SEEK_END)
+        offset = file.seek(int.from_bytes(file.read(), "little"))
+        arrays = np.load(io.BytesIO(file.read(end - offset)))
     layout, ignored = (
         Layout.from_stored(key, json.loads(str(arrays[key])), arrays)
         for key in ("layout", "ignored")
