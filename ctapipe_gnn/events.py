@@ -23,6 +23,7 @@ RECORD = np.dtype(
     ]
 )
 NO_PRIMARY = np.iinfo(np.int32).min
+_BLANK = np.array((0, 0, True, NO_PRIMARY, np.nan, np.nan, np.nan, np.nan), RECORD)
 
 
 class Images(NamedTuple):
@@ -102,20 +103,25 @@ class Events:
 
 def blank_records(n_events: int) -> np.ndarray:
     """Records of showers about which no truth is known."""
-    blank = np.array((0, 0, True, NO_PRIMARY, np.nan, np.nan, np.nan, np.nan), RECORD)
-    return np.full(n_events, blank)
+    return _BLANK.repeat(n_events)
 
 
+@kernel
 def shower_keys(records: np.ndarray) -> np.ndarray:
     """A number that all reuses and copies of one shower share, in whichever file they are."""
-    truth = [records[name] for name in ("energy_tev", "h_first_int_m", "alt_deg", "az_deg")]
-    observed = np.isnan(truth[0])
-    keys = np.where(observed, scramble(records["obs_id"]) + records["event_id"], np.uint64(0))
-    for values in truth:
-        keys = scramble(keys + np.where(np.isnan(values), np.float32(0), values).view(np.uint32))
+    keys = np.zeros(len(records), np.uint64)
+    for row in range(len(records)):
+        event = records[row]
+        if np.isnan(event.energy_tev):
+            keys[row] = scramble(event.obs_id) + event.event_id
+        for value in (event.energy_tev, event.h_first_int_m, event.alt_deg, event.az_deg):
+            if not np.isnan(value):
+                keys[row] += np.float32(value).view(np.uint32)
+            keys[row] = scramble(keys[row])
     return keys
 
 
+@kernel
 def scramble(numbers: np.ndarray) -> np.ndarray:
     """SplitMix64: a fixed, well-mixed permutation of the 64-bit integers."""
     numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
@@ -127,13 +133,13 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
 def pointers(counts: np.ndarray) -> np.ndarray:
     """Where each of consecutive groups starts, and where the last one ends."""
     ptr = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=ptr[1:])
+    np.add.accumulate(counts, out=ptr[1:], dtype=np.int64)
     return ptr
 
 
 def owners(ptr: np.ndarray) -> np.ndarray:
     """The group of each member."""
-    return np.repeat(np.arange(len(ptr) - 1), ptr[1:] - ptr[:-1])
+    return np.arange(len(ptr) - 1).repeat(ptr[1:] - ptr[:-1])
 
 
 def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -146,7 +152,7 @@ def slices_within(ptr: np.ndarray, budget: int) -> list[slice]:
     """Runs of consecutive groups with at most ``budget`` members, or of one larger group."""
     slices, start = [], 0
     while start < len(ptr) - 1:
-        stop = max(int(np.searchsorted(ptr, ptr[start] + budget, "right")) - 1, start + 1)
+        stop = max(int(ptr.searchsorted(ptr[start] + budget, "right")) - 1, start + 1)
         slices.append(slice(start, stop))
         start = stop
     return slices

@@ -117,7 +117,7 @@ class Layout:
     def cuts(self) -> dict[str, np.ndarray]:
         """Each field of `Cuts`, by telescope."""
         return {
-            name: np.array([getattr(telescope.cuts, name) for telescope in self.telescopes])
+            name: np.array([getattr(telescope.cuts, name) for telescope in self.telescopes], float)
             for name in asdict(Cuts())
         }
 

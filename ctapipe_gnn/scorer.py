@@ -72,14 +72,13 @@ class Scorer:
         fields = {name: np.empty(0) for task in model.tasks for name in FIELDS[task]}
         if usable.any():
             graphs = model.builder.build(inspected, usable)
-            fields = to_fields(
-                model, model.network.infer(graphs, self._in_bfloat16), graphs.sky_axes
-            )
-        scored = scatter(fields, np.flatnonzero(usable), len(usable))
+            outputs = model.network.infer(graphs, self._in_bfloat16, model.tasks)
+            fields = to_fields(model, outputs, graphs.sky_axes)
+        scored = scatter(fields, usable.nonzero()[0], len(usable))
 
         event, column = events.event_of_image, self._columns[events.telescope]
         used = scored["is_valid"][inspected.events.event_of_image] & (inspected.cleaned.size > 0)
-        telescopes = np.zeros_like(triggered)
+        telescopes = np.zeros(triggered.shape, bool)
         telescopes[event[used], column[used]] = True
         ids = {name: events.records[name].copy() for name in ("obs_id", "event_id")}
         selection, by_image = inspected.selection, None
@@ -117,4 +116,4 @@ class Scorer:
 
     def _was_trained_on(self, events: Events) -> np.ndarray:
         seen, keys = self.model.seen_showers, shower_keys(events.records)
-        return np.searchsorted(seen, keys, "right") > np.searchsorted(seen, keys)
+        return seen.searchsorted(keys, "right") > seen.searchsorted(keys)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -38,19 +39,25 @@ class Observations(NamedTuple):
     pointing: np.ndarray
 
 
+_NOTHING = Observations(0, {}, np.empty(0, np.int64), np.empty(0), np.empty((0, 2)))
+
+
 def observe(model: Model, inspected: Inspected) -> tuple[np.ndarray, Observations]:
     """The selected events that nothing keeps from being scored, and what was seen on the way."""
     events, cleaned, selection = inspected
-    found = dict(pointing=inspected.count_images(np.isnan(events.pointing).any(axis=1)) > 0)
+    if not (n_selected := np.count_nonzero(selection.passed)):
+        return selection.passed, _NOTHING
+    lost = np.isnan(events.pointing[:, 0] + events.pointing[:, 1])
+    found = dict(pointing=inspected.count_images(lost) > 0)
     if model.builder.uses_times:
         found["times"] = inspected.count_images(cleaned.has_times) == 0
     if not model.conditions.reduced:
         found["reduced"] = inspected.count_images(cleaned.lacks_pixels) > 0
-    usable = selection.passed & ~np.any(list(found.values()), axis=0)
+    usable = selection.passed & ~reduce(np.logical_or, found.values())
     images = usable[events.event_of_image] & (cleaned.size > 0)
     return usable, Observations(
-        int(selection.passed.sum()),
-        {name: int((hindered & selection.passed).sum()) for name, hindered in found.items()},
+        int(n_selected),
+        {name: int(np.count_nonzero(mask & selection.passed)) for name, mask in found.items()},
         events.telescope[images],
         cleaned.noise[images],
         events.pointing[images],
@@ -66,6 +73,7 @@ class Watch:
         self._n_hindered: Counter[str] = Counter()
         self._noise: dict[int, list[float]] = {}
         self._reported: set[object] = set()
+        self._last_pointing = np.full(2, np.nan)
         self._trained = pointing_axes(*np.deg2rad(model.conditions.pointings).T)[:, 2]
 
     def update(self, seen: Observations) -> None:
@@ -105,6 +113,9 @@ class Watch:
             )
 
     def _check_pointing(self, pointing: np.ndarray) -> None:
+        if (pointing == self._last_pointing).all():
+            return
+        self._last_pointing = pointing[-1]
         cosines = (pointing_axes(*pointing.T)[:, 2] @ self._trained.T).max(axis=1)
         if (angle := np.rad2deg(np.arccos(min(cosines.min(), 1.0)))) > _POINTING_MARGIN_DEG:
             alt, az = np.rad2deg(pointing[cosines.argmin()])

@@ -31,6 +31,8 @@ class Nodes(NamedTuple):
     def part(self, graphs: slice) -> "Nodes":
         """Consecutive graphs as a batch of their own."""
         node_ptr = self.node_ptr[graphs.start : graphs.stop + 1]
+        if len(node_ptr) == len(self.node_ptr):
+            return self
         first, last = node_ptr[0], node_ptr[-1]
         edge_ptr = self.edge_ptr[first : last + 1]
         edges = slice(edge_ptr[0], edge_ptr[-1])

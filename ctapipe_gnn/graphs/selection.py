@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..events import Events, pointers
+from ..compiled import kernel
+from ..events import Events
 from .cleaning import Cleaned
 
 # A sum of rounded charges that should equal the cut must not fail it by its last bit.
@@ -25,22 +26,40 @@ class Selection(NamedTuple):
 
 def select(events: Events, cleaned: Cleaned, min_images: int) -> Selection:
     """Apply each telescope's size and local-distance cuts, and count the images left."""
-    cuts, n_events = events.layout.cuts, len(events)
-    least = cuts["min_size_pe"][events.telescope] - _SIZE_TOLERANCE_PE
-    bright = np.flatnonzero((cleaned.size >= least) & (cleaned.size > 0))
-    event, distance = events.event_of_image[bright], cleaned.local_distance[bright]
-    central = distance <= cuts["max_local_distance_m"][events.telescope[bright]]
-
-    n_bright = np.bincount(event, minlength=n_events)
-    enough = n_bright >= min_images
-    local_distance = np.full(n_events, np.nan)
-    by_distance = distance[np.lexsort((distance, event))]
-    local_distance[enough] = by_distance[pointers(n_bright)[:-1][enough] + min_images - 1]
-    noise = np.bincount(event, cleaned.noise[bright], n_events)
-    return Selection(
-        passed=(np.bincount(event[central], minlength=n_events) >= min_images)
-        & events.records["is_shower"],
-        size=np.bincount(event, cleaned.size[bright], n_events).astype(float),
-        local_distance=local_distance,
-        noise=noise / np.where(n_bright > 0, n_bright, np.nan),
+    least, farthest = events.layout.cuts["min_size_pe"], events.layout.cuts["max_local_distance_m"]
+    return _select(
+        events.records, events.image_ptr, events.telescope, cleaned, least, farthest, min_images
     )
+
+
+@kernel
+def _select(
+    records: np.ndarray,
+    image_ptr: np.ndarray,
+    telescope: np.ndarray,
+    cleaned: Cleaned,
+    min_size: np.ndarray,
+    max_distance: np.ndarray,
+    min_images: int,
+) -> Selection:
+    n = len(records)
+    out = Selection(np.zeros(n, np.bool_), np.zeros(n), np.full(n, np.nan), np.zeros(n))
+    nearest = np.empty(len(telescope))
+    for event in range(n):
+        n_bright = n_central = 0
+        for image in range(image_ptr[event], image_ptr[event + 1]):
+            size, distance = cleaned.size[image], cleaned.local_distance[image]
+            if size > 0 and size >= min_size[telescope[image]] - _SIZE_TOLERANCE_PE:
+                out.size[event] += size
+                out.noise[event] += cleaned.noise[image]
+                n_central += distance <= max_distance[telescope[image]]
+                place = n_bright
+                while place > 0 and nearest[place - 1] > distance:
+                    nearest[place], place = nearest[place - 1], place - 1
+                nearest[place] = distance
+                n_bright += 1
+        out.passed[event] = n_central >= min_images and records[event].is_shower
+        out.noise[event] = out.noise[event] / n_bright if n_bright else np.nan
+        if n_bright >= min_images:
+            out.local_distance[event] = nearest[min_images - 1]
+    return out

@@ -6,28 +6,53 @@ higher altitude (the camera's x), towards higher azimuth (its y), and along the 
 
 import numpy as np
 
+from ..compiled import kernel
+
 
 def pointing_axes(alt: np.ndarray, az: np.ndarray) -> np.ndarray:
     """The three axes as rows, shape (n, 3, 3), for angles in rad."""
-    sin_alt, cos_alt, sin_az, cos_az = np.sin(alt), np.cos(alt), np.sin(az), np.cos(az)
-    axes = np.array(
-        [
-            [-sin_alt * cos_az, sin_alt * sin_az, cos_alt],
-            [-sin_az, -cos_az, np.zeros_like(az)],
-            [cos_alt * cos_az, -cos_alt * sin_az, sin_alt],
-        ]
-    )
-    return np.ascontiguousarray(axes.transpose(2, 0, 1))
+    return _pointing_axes(np.array([alt, az], float))
 
 
+@kernel
+def _pointing_axes(angles: np.ndarray) -> np.ndarray:
+    axes = np.empty((angles.shape[1], 3, 3))
+    for n in range(len(axes)):
+        alt, az = angles[0, n], angles[1, n]
+        sin_alt, cos_alt, sin_az, cos_az = np.sin(alt), np.cos(alt), np.sin(az), np.cos(az)
+        up, across, sight = axes[n, 0], axes[n, 1], axes[n, 2]
+        up[0], up[1], up[2] = -sin_alt * cos_az, sin_alt * sin_az, cos_alt
+        across[0], across[1], across[2] = -sin_az, -cos_az, 0.0
+        sight[0], sight[1], sight[2] = cos_alt * cos_az, -cos_alt * sin_az, sin_alt
+    return axes
+
+
+@kernel
 def mean_axes(axes: np.ndarray, ptr: np.ndarray) -> np.ndarray:
     """The axes of the mean pointing of each group; none may be empty."""
-    total = np.add.reduceat(axes, ptr[:-1])
-    sight = total[:, 2] / np.linalg.norm(total[:, 2], axis=1, keepdims=True)
-    # Taken from the telescopes' own axes, since the zenith has no azimuth to derive them from.
-    up = total[:, 0] - sight * (total[:, 0] * sight).sum(axis=1, keepdims=True)
-    up /= np.maximum(np.linalg.norm(up, axis=1, keepdims=True), 1e-12)
-    return np.stack([up, np.cross(sight, up), sight], axis=1)
+    mean = np.zeros((len(ptr) - 1, 3, 3))
+    for group in range(len(mean)):
+        up, across, sight = mean[group, 0], mean[group, 1], mean[group, 2]
+        for member in range(ptr[group], ptr[group + 1]):
+            for i in range(3):
+                # Up comes from the telescopes' own axes, since the zenith has no azimuth.
+                up[i] += axes[member, 0, i]
+                sight[i] += axes[member, 2, i]
+        _normalise(sight)
+        along = up[0] * sight[0] + up[1] * sight[1] + up[2] * sight[2]
+        for i in range(3):
+            up[i] -= along * sight[i]
+        _normalise(up)
+        for i in range(3):
+            across[i] = sight[i - 2] * up[i - 1] - sight[i - 1] * up[i - 2]
+    return mean
+
+
+@kernel
+def _normalise(vector: np.ndarray) -> None:
+    length = max(np.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2), 1e-12)
+    for i in range(3):
+        vector[i] /= length
 
 
 def to_offsets(axes: np.ndarray, alt: np.ndarray, az: np.ndarray) -> np.ndarray:

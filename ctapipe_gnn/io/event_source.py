@@ -1,5 +1,6 @@
 """Events from any ctapipe EventSource, sim_telarray files among them."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from ctapipe.core import Component
 from ctapipe.io import DataLevel, EventSource
 
 from ..errors import InputError
-from ..events import Events, blank_records, pointers
+from ..events import RECORD, Events, blank_records, pointers
 from ..layout import Layout
 from .reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
 
@@ -31,18 +32,18 @@ class _Image(NamedTuple):
 class Extract(NamedTuple):
     """What is kept of a container, which its source may reuse and whose waveforms are large."""
 
-    record: np.ndarray
+    record: np.void
     silent: np.ndarray
     images: list[_Image]
 
 
 def extract(event: ArrayEventContainer, layout: Layout) -> Extract:
     """Copy the layout's images out of a calibrated event."""
-    record = blank_records(1)
+    record, of_shower = blank_records(1)[0], is_shower(event.trigger.event_type.value)
     record["obs_id"], record["event_id"] = map(
         _unsigned, (event.index.obs_id, event.index.event_id)
     )
-    record["is_shower"] = is_shower(event.trigger.event_type.value)
+    record["is_shower"] = of_shower
     if event.simulation is not None and (shower := event.simulation.shower) is not None:
         for name, (field, unit) in TRUTH.items():
             record[field] = shower[name].to_value(unit) if unit else shower[name]
@@ -51,11 +52,11 @@ def extract(event: ArrayEventContainer, layout: Layout) -> Extract:
     # Hand-made events often have images and no trigger information.
     heard = {*(() if triggered is None else triggered), *event.dl1.tel}
     images, has_any = [], any(camera.image is not None for camera in event.dl1.tel.values())
-    if record["is_shower"][0] and event.dl1.tel and not has_any:
+    if of_shower and event.dl1.tel and not has_any:
         raise no_images()
     for index, tel_id in enumerate(tel_ids := layout.tel_ids.tolist()):
         camera = event.dl1.tel.get(tel_id)
-        if camera is None or camera.image is None or not record["is_shower"][0]:
+        if camera is None or camera.image is None or not of_shower:
             continue
         charge = np.array(camera.image, np.float32)
         if charge.shape != (layout.n_pixels[index],):
@@ -63,7 +64,8 @@ def extract(event: ArrayEventContainer, layout: Layout) -> Extract:
                 f"Telescope {tel_id} has an image of shape {charge.shape} for a camera of "
                 f"{layout.n_pixels[index]} pixels. Calibrate with gain selection."
             )
-        time = np.full_like(charge, np.nan if camera.peak_time is None else camera.peak_time)
+        time = np.empty(len(charge), np.float32)
+        time[:] = np.nan if camera.peak_time is None else camera.peak_time
         images.append(_Image(index, _pointing(event, tel_id), charge, time))
     return Extract(record, np.array([tel_id not in heard for tel_id in tel_ids]), images)
 
@@ -76,7 +78,7 @@ def _pointing(event: ArrayEventContainer, tel_id: int) -> tuple[float, float]:
     if tel_id in event.monitoring.tel:
         own = event.monitoring.tel[tel_id].pointing
         alt, az = own.altitude.to_value(u.rad), own.azimuth.to_value(u.rad)
-        if np.isfinite(alt + az):
+        if math.isfinite(alt + az):
             return alt, az
     array = event.monitoring.pointing
     return array.array_altitude.to_value(u.rad), array.array_azimuth.to_value(u.rad)
@@ -88,7 +90,7 @@ def join(extracts: Sequence[Extract], layout: Layout) -> Events:
     nothing = np.empty(0, np.float32)
     return Events(
         layout,
-        np.concatenate([each.record for each in extracts]),
+        np.array([each.record for each in extracts], RECORD),
         np.array([each.silent for each in extracts]),
         pointers(np.array([len(each.images) for each in extracts])),
         np.array([image.telescope for image in images], np.int64),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ctapipe.containers import EventType
@@ -52,9 +52,9 @@ def no_events(layout: Layout, subarray: SubarrayDescription) -> Chunk:
     return Chunk(events, np.zeros((0, subarray.n_tels), bool))
 
 
-def is_shower(event_type: np.ndarray | int) -> np.ndarray:
+def is_shower(event_type: Any) -> Any:
     """False for flat-field, pedestal and other calibration events."""
-    return np.greater(event_type, EventType.OTHER_CALIBRATION.value)
+    return event_type > EventType.OTHER_CALIBRATION.value
 
 
 def no_images() -> InputError:

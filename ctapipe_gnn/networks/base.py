@@ -1,6 +1,7 @@
 """What training and scoring expect of a network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -71,19 +72,24 @@ class Network(nn.Module):
         return outputs
 
     @torch.inference_mode()
-    def infer(self, graphs: Graphs, in_bfloat16: bool = False) -> dict[str, np.ndarray]:
-        """Predictions in float64, with memory bounded by the largest single image."""
-        device = next(self.parameters()).device
+    def infer(
+        self, graphs: Graphs, in_bfloat16: bool = False, tasks: Collection[str] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Predictions in float64, with memory bounded by the largest single image.
+
+        Given ``tasks``, the network may leave out the others.
+        """
+        device = self.sky_correction.knots.device
         budget = self.nodes_per_pass * (1 if device.type == "cpu" else 64)
         embedded = []
-        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
+        with torch.autocast(device.type, torch.bfloat16) if in_bfloat16 else nullcontext():
             for part in slices_within(graphs.nodes.node_ptr, budget):
                 per_graph = {name: rows[part] for name, rows in graphs.per_graph.items()}
                 inputs = self.node_inputs(graphs.nodes.part(part), per_graph, False)
                 embedded.append(self.embed(to_device(inputs, device)))
             inputs = to_device(self._all_event_inputs(graphs, False), device)
-            outputs = self._corrected(torch.cat(embedded), inputs)
-        return {name: values.double().cpu().numpy() for name, values in outputs.items()}
+            outputs = self._corrected(torch.cat(embedded), inputs | dict(tasks=tasks))
+        return {name: values.cpu().double().numpy() for name, values in outputs.items()}
 
 
 def to_device(inputs: Any, device: torch.device) -> Any:
@@ -97,6 +103,12 @@ def to_device(inputs: Any, device: torch.device) -> Any:
     return inputs.to(device, non_blocking=True)
 
 
+def in_float32(like: Tensor) -> AbstractContextManager[Any]:
+    """Suspend mixed precision on the tensor's device."""
+    kind = like.device.type
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
+
+
 class Heads(nn.ModuleDict):
     """A linear layer for each task, always in float32."""
 
@@ -105,10 +117,10 @@ class Heads(nn.ModuleDict):
     def __init__(self, width: int, tasks: Sequence[str]):
         super().__init__({task: nn.Linear(width, self._OUTPUTS[task]) for task in tasks})
 
-    def forward(self, event: Tensor) -> Outputs:
+    def forward(self, event: Tensor, tasks: Collection[str] | None = None) -> Outputs:
         outputs = {}
-        with torch.autocast(event.device.type, enabled=False):
-            values = {task: layer(event.float()) for task, layer in self.items()}
+        with in_float32(event):
+            values = {task: self[task](event.float()) for task in tasks or self}
         if (classes := values.get("particle_type")) is not None:
             # The softmax over (background, signal) is the sigmoid of this difference.
             outputs["logit"] = classes[:, 1] - classes[:, 0]

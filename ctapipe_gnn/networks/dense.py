@@ -26,8 +26,8 @@ def dense(
         x = _Linear.apply(x.bfloat16(), weight, bias)
     elif (
         on_cpu
+        and x.shape[0] >= _MIN_SCORING_ROWS
         and not torch.is_grad_enabled()
-        and len(x) >= _MIN_SCORING_ROWS
         and torch.backends.mkldnn.is_available()
     ):
         product = torch.ops.mkldnn._linear_pointwise

@@ -13,7 +13,7 @@ from ..events import owners
 from ..graphs import lattice, stereo
 from ..graphs.batch import Graphs, Nodes
 from ..graphs.builder import N_IMAGE_FEATURES
-from .base import Heads, Inputs, Network, Outputs
+from .base import Heads, Inputs, Network, Outputs, in_float32
 from .dense import Dense
 from .ops import group_mean, max_pool, multiply, sparse
 
@@ -42,7 +42,7 @@ class Standardise(nn.Module):
         self.scale.copy_(torch.from_numpy((spread > 1e-5) / np.maximum(spread, 0.1)))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addcmul(-self.mean * self.scale, x, self.scale)
+        return (x - self.mean).mul_(self.scale)
 
 
 class ImageLayer(nn.Module):
@@ -174,13 +174,13 @@ class ShowerNet(Network):
         h = self.image_norm(h)
         pooled = [multiply(inputs["event_mean"], h), max_pool(h, inputs["graph_ptr"])]
         event = self.event_in(torch.cat(pooled, dim=1)).float()
-        outputs = self.heads(event + self.event_mix(event))
+        outputs = self.heads(event + self.event_mix(event), inputs.get("tasks"))
         if "log_energy" in outputs:
             light = multiply(inputs["event_mean"], inputs["log_light"])[:, 0]
             outputs["log_energy"] = outputs["log_energy"] + light - 1
-        if self.source is not None:
+        if self.source is not None and "direction" in outputs:
             # The head's own offset has no frame to be in; the images locate the source.
-            with torch.autocast(h.device.type, enabled=False):
+            with in_float32(h):
                 outputs["direction"] = _locate(self.source(h), inputs)
         return outputs
 
