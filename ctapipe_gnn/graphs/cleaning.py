@@ -50,7 +50,7 @@ def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cl
         np.zeros(n, np.bool_),
         np.zeros(n, np.bool_),
     )
-    queue = np.empty(len(optics.xy), np.int32)
+    queue = np.empty(len(optics.xy) + 1, np.int32)
     for image in range(n):
         tel, start, stop = images.telescope[image], images.ptr[image], images.ptr[image + 1]
         charge, time, ring = (
@@ -122,15 +122,18 @@ def _extend(
     ring: np.ndarray, neighbour_of: np.ndarray, rings: int, queue: np.ndarray, n_queued: int
 ) -> int:
     head = 0
-    while head < n_queued and ring[queue[head]] < rings:
-        pixel = queue[head]
-        for column in range(neighbour_of.shape[1]):
-            other = neighbour_of[pixel, column]
-            if other >= 0 and ring[other] == BEYOND:
-                ring[other] = ring[pixel] + 1
-                queue[n_queued] = other
-                n_queued += 1
-        head += 1
+    for number in range(1, rings + 1):
+        # No branches, which would be mispredicted; unsigned indices skip numba's wrap-around.
+        inner, head = range(head, n_queued), n_queued
+        for place in inner:
+            pixel = np.uint32(queue[np.uint64(place)])
+            for column in range(neighbour_of.shape[1]):
+                listed = neighbour_of[pixel, column]
+                other = np.uint32(listed) if listed >= 0 else pixel
+                before = ring[other]
+                ring[other] = min(before, number)
+                queue[np.uint64(n_queued)] = other
+                n_queued += before == BEYOND
     return n_queued
 
 

@@ -18,6 +18,8 @@ FEATURES = ("x", "y", "s")
 # sixteenths makes equal distances equal, however the file rounded the positions.
 _STEPS = 16
 _CANDIDATES = 48
+#: Looking at this many candidates costs less than a mispredicted stop among them.
+_BLOCK = 16
 
 
 def knn_nodes(
@@ -51,7 +53,7 @@ def _nearest_pixels(layout: Layout) -> np.ndarray:
         # The last distance may be shared with pixels of lower number that were not fetched.
         pixel[steps == steps[:, -1:]] = -1
         tables.append(np.take_along_axis(pixel, order, axis=1))
-    return stack_padded(tables)
+    return stack_padded([*tables, np.empty((0, _CANDIDATES))])
 
 
 @kernel
@@ -82,7 +84,7 @@ def _build(
 
     x = np.zeros((n_nodes, 3), np.float32)
     edge_ptr = np.zeros(n_nodes + 1, np.int64)
-    source = np.empty(n_nodes * (k + 1) + 1, np.int64)
+    source = np.empty(n_nodes * (k + 1) + _BLOCK, np.int64)
     # By pixel + 1, so that the padding -1 finds no node. Unsigned indices skip numba's wrap-around.
     node_of = np.full(len(optics.xy) + 1, -1, np.int64)
     for graph, image in enumerate(chosen):
@@ -100,11 +102,14 @@ def _build(
             pixel, edge, stop = pixels[node], edge_ptr[node], edge_ptr[node + 1]
             x[node, 0], x[node, 1] = optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]
             x[node, 2] = max(images.charge[images.ptr[image] + pixel], 0)
-            for candidate in nearest[first + pixel]:
-                other = node_of[np.uint32(candidate + 1)]
-                source[np.uint64(edge)] = other
-                edge += other >= 0
-                if edge == stop:
+            row = np.uint64(first + pixel)
+            for block in range(0, _CANDIDATES, _BLOCK):
+                # The next node overwrites what is found too many.
+                for column in range(_BLOCK):
+                    other = node_of[np.uint32(nearest[row, np.uint64(block + column)] + 1)]
+                    source[np.uint64(edge)] = other
+                    edge += other >= 0
+                if edge >= stop:
                     break
             if edge < stop:
                 _search_all(
