@@ -7,20 +7,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import numpy as np
 import tables
-from ctapipe.containers import ArrayEventContainer
-from ctapipe.core import Provenance
-from ctapipe.io import DataWriter
-from traitlets.config import Config
 
 from .configuration import ConfigLike, to_config
 from .files import PathLike, atomic_output, check_output, flush_to_disk
+from .io.calibrated import writing_events
 from .io.dl1 import DL1Reader
-from .io.dl2 import check_prefix, check_written, copy_without_images, quiet_pytables, write_scores
+from .io.dl2 import check_prefix, check_written, copy_without_images, write_scores
 from .io.event_source import SourceReader
 from .io.opening import open_input
 from .model import Model
+from .parallel import available_cores
 from .scorer import Scorer
 from .scoring import as_model, score_chunks
 from .spool import Spool
@@ -50,10 +47,11 @@ def apply_file(
     check_output(output, [input] if isinstance(model, Model) else [input, model], overwrite)
     check_prefix(prefix)
     model, settings = as_model(model), to_config(config, focal_length_choice)
+    n_threads = n_threads or available_cores()
     with open_input(input, settings) as reader, atomic_output(output) as partial:
         scorer = Scorer(model, reader.subarray, allowed_tels, device, precision)
         if isinstance(reader, SourceReader):
-            carrying_over = _writing_events(reader, partial, write_images, settings)
+            carrying_over = writing_events(reader, partial, write_images, settings, n_threads)
         else:
             assert isinstance(reader, DL1Reader)
             check_prefix(prefix, reader.file)
@@ -85,28 +83,3 @@ def _copying(reader: DL1Reader, path: Path, with_images: bool) -> Iterator[None]
         copied = pool.submit(lambda: flush_to_disk(shutil.copyfile(reader.path, path)))
         yield
         copied.result()
-
-
-@contextmanager
-def _writing_events(
-    reader: SourceReader, path: Path, with_images: bool, config: Config
-) -> Iterator[None]:
-    """Have ctapipe write each calibrated event as DL1."""
-    source = reader.source
-
-    def write_event(event: ArrayEventContainer) -> None:
-        for tel_id in event.dl1.tel if with_images and source.is_simulation else ():
-            # ctapipe cannot read images without true ones; -1 is its mark for unknown.
-            if (truth := event.simulation.tel[tel_id]).true_image is None:
-                truth.true_image = np.full(event.dl1.tel[tel_id].image.shape[-1], -1, np.int32)
-        writer(event)
-
-    with quiet_pytables():
-        levels = dict(write_dl1_images=with_images, write_dl1_parameters=False, write_dl2=True)
-        with DataWriter(source, output_path=path, config=config, **levels) as writer:
-            writer.write_dl2 = False  # it only kept ctapipe from warning of a file without results
-            reader.on_event = write_event
-            yield
-            if source.is_simulation:
-                writer.write_simulated_shower_distributions(source.simulated_shower_distributions)
-    Provenance().current_activity.output.pop()  # the writer's entry, under the hidden name

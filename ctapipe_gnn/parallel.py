@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -43,6 +44,24 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def calls_behind(
+    function: Callable[[Item], None], n_calls: int
+) -> Iterator[Callable[[Item], None]]:
+    """``function``, run in order on a thread that may fall ``n_calls`` behind; for 0, on none."""
+    pending: deque[Future[None]] = deque()
+
+    def call(item: Item) -> None:
+        pending.append(pool.submit(function, item))
+        if len(pending) > n_calls:
+            pending.popleft().result()
+
+    with ThreadPoolExecutor(1) as pool:
+        yield call if n_calls else function
+        for future in pending:
+            future.result()
 
 
 def worth_processes(inputs: Sequence[Path]) -> int:

@@ -17,17 +17,19 @@ from ctapipe_gnn.graphs.pyg import to_data_list
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.networks import PyGNetwork, build_network, register_network
+from ctapipe_gnn.networks.base import to_device
 from ctapipe_gnn.networks.dense import dense
 from ctapipe_gnn.networks.ops import max_pool
-from ctapipe_gnn.settings import GraphSettings
+from ctapipe_gnn.settings import TASKS, GraphSettings
+from ctapipe_gnn.training.objective import losses, total_loss
 from ctapipe_gnn.training.optimizer import Muon
 
 
-def published_graphs(path, tel_ids):
+def graphs_of(path, tel_ids, style="knn"):
     with open_input(path) as reader:
         layout = layouts_of(reader.subarray, tel_ids)[0]
         [chunk] = reader.chunks(layout)
-    builder = GraphBuilder("knn", len(tel_ids) == 1, GraphSettings(rings=4), sigma=0.4)
+    builder = GraphBuilder(style, len(tel_ids) == 1, GraphSettings(rings=4), sigma=0.4)
     inspected = builder.inspect(chunk.events)
     graphs = builder.build(inspected, inspected.selection.passed)
     return graphs, Batch.from_data_list(to_data_list(graphs, layout))
@@ -37,7 +39,7 @@ def published_graphs(path, tel_ids):
 @pytest.mark.parametrize("tel_ids", [STEREO, [5]])
 def test_outputs_and_gradients_match_plain_pyg(run, kind, tel_ids):
     torch.manual_seed(0)
-    graphs, batch = published_graphs(run, tel_ids)
+    graphs, batch = graphs_of(run, tel_ids)
     ours = build_network(kind, len(tel_ids), ["particle_type"], dict(width=12))
     for parameter in ours.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
@@ -82,6 +84,22 @@ def test_max_pool_with_values_of_both_signs(dtype):
     x = (torch.randn(100, 37, generator=torch.Generator().manual_seed(0)) - 1).to(dtype)
     expected = torch.stack([part.amax(dim=0) for part in x.split([1, 2, 97])])
     assert torch.equal(max_pool(x, torch.tensor([0, 1, 3, 100])), expected)
+
+
+@pytest.mark.parametrize("name", ["showernet", "tagconv", "edgeconv"])
+def test_a_step_on_another_device_never_looks_at_values(run, name, monkeypatch):
+    """Meta tensors have none, so whatever would make a GPU wait, or stays behind, raises."""
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda kind: False)  # it knows no "meta"
+    device, network = torch.device("meta"), build_network(name, len(STEREO), TASKS, {})
+    graphs = graphs_of(run, STEREO, network.graph_style)[0]
+    targets = {key: torch.ones(len(graphs)) for key in ("is_signal", "weight", "known")}
+    targets.update(log_energy=torch.ones(len(graphs)), direction=torch.ones(len(graphs), 2))
+    batch = to_device(dict(targets=targets, inputs=network.inputs(graphs, True)), device)
+    total_loss(losses(network.to(device)(batch["inputs"]), batch["targets"]), 1).backward()
+    assert all(parameter.grad.is_meta for parameter in network.parameters())
+    with torch.inference_mode():
+        outputs = network.eval()(to_device(network.inputs(graphs), device))
+    assert all(values.is_meta and len(values) == len(graphs) for values in outputs.values())
 
 
 def test_muon_steps_like_torchs():

@@ -6,7 +6,7 @@ import astropy.units as u
 import numpy as np
 import pytest
 from ctapipe.calib import CameraCalibrator
-from ctapipe.io import EventSource, TableLoader, read_table
+from ctapipe.io import DataWriter, EventSource, TableLoader, read_table
 from ctapipe.tools.process import ProcessorTool
 from helpers import SCORES, SMALL, assert_refused, assert_same_scores, run_command
 
@@ -47,6 +47,28 @@ def test_three_interfaces_on_simtel(north, real_files, name):
     assert_same_scores(score_file(north, "tool.h5"), expected)
     with EventSource("tool.h5") as source:
         assert len(list(source)) == len(expected)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_raw_data_keep_the_images_that_ctapipe_calibrates(north, real_files, n_threads):
+    ctapipe_gnn.apply_file(north, real_files / GAMMAS, "out.h5", n_threads=n_threads)
+    with EventSource(real_files / GAMMAS) as raw, EventSource("out.h5") as written:
+        calibrate = CameraCalibrator(raw.subarray)
+        for expected, found in zip(raw, written, strict=True):
+            calibrate(expected)
+            assert found.dl1.tel.keys() == expected.dl1.tel.keys()
+            for tel_id, camera in expected.dl1.tel.items():
+                assert np.array_equal(found.dl1.tel[tel_id].image, camera.image)
+
+
+def test_a_fault_on_the_writing_thread_leaves_no_output(north, real_files, monkeypatch):
+    def fail(*args):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(DataWriter, "__call__", fail)
+    with pytest.raises(OSError, match="Is the disk full"):
+        ctapipe_gnn.apply_file(north, real_files / GAMMAS, "out.h5", n_threads=2)
+    assert not list(Path().iterdir())
 
 
 def test_raw_data_without_images_draw_no_warning(north, real_files, caplog):

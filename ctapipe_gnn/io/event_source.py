@@ -19,7 +19,7 @@ from ..layout import Layout
 from .reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
 
 _WAVEFORMS = (DataLevel.R1, DataLevel.DL0)
-_MAX_CHUNK_EVENTS = 256
+_MAX_CHUNK_EVENTS = 64
 
 
 class _Image(NamedTuple):

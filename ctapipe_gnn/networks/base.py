@@ -100,7 +100,8 @@ def to_device(inputs: Any, device: torch.device) -> Any:
         return {name: to_device(value, device) for name, value in inputs.items()}
     if isinstance(inputs, tuple):
         return type(inputs)(*(to_device(value, device) for value in inputs))
-    return inputs.to(device, non_blocking=True)
+    # A copy from pageable memory would wait for the GPU's earlier work.
+    return (inputs.pin_memory() if device.type == "cuda" else inputs).to(device, non_blocking=True)
 
 
 def in_float32(like: Tensor) -> AbstractContextManager[Any]:
