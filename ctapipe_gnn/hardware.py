@@ -1,6 +1,7 @@
 """Choosing the device and the precision, and keeping the CPU busy with useful work."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,8 +41,13 @@ def torch_threads(n_threads: int) -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the kernel, which then zeroes it anew."""
+    """Stop glibc from returning each large tensor to the kernel, which then zeroes it anew.
+
+    Keeping the very largest, EdgeConv's in training, fragments the heap to twice its size. So they
+    are returned where torch uses huge pages, which makes them cheap to get again.
+    """
     if platform.libc_ver()[0] == "glibc":
+        largest_mb = 24 if os.environ.get("THP_MEM_ALLOC_ENABLE") == "1" else 256
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_M_MMAP_THRESHOLD, 256 * 2**20)
+        mallopt(_M_MMAP_THRESHOLD, largest_mb * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 2**30)

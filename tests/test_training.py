@@ -160,6 +160,20 @@ def test_the_time_limit_ends_with_an_annealed_model(gammas, protons, run, monkey
     assert score_file(model, run)["GNN_is_valid"].any()
 
 
+def test_validation_loads_only_the_batches_that_there_is_time_for(gammas, protons, monkeypatch):
+    load, for_evaluation = module.Loader._load, []
+
+    def counted(loader, job):
+        for_evaluation.append(job[1] is None)
+        return load(loader, job)
+
+    monkeypatch.setattr(module.Loader, "_load", counted)
+    monkeypatch.setattr(module.TrainingModule, "affordable_batches", lambda *_: 1)
+    model = train(gammas, protons, max_epochs=2, batch_size=4, test_share=0.0)
+    assert model.record["events"]["validation"] > 8
+    assert sum(for_evaluation) == 2
+
+
 def test_a_plateau_lowers_the_rate_and_then_ends_the_training(gammas, protons, monkeypatch):
     figures = module.figures
     monkeypatch.setattr(module, "figures", lambda *args: figures(*args) | dict(loss=1.0))

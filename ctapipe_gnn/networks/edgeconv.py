@@ -1,7 +1,6 @@
 """The published network of edge convolutions."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,19 +32,30 @@ class EdgeLayer(nn.Module):
         self.norms: Any = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(3))
 
     def forward(self, x: Tensor, inputs: Inputs) -> Tensor:
-        weights = [linear.weight for linear in self.linears]
-        mean = partial(multiply, inputs["edge_mean"])
         if self.training:
-            edges = _first_layer(x, weights[0], None, inputs)
-            following = [partial(dense, weight=weight) for weight in weights[1:]]
-            for norm, then in zip(self.norms, [*following, mean]):
-                edges = _normalise_and(then, edges, norm)
-            return F.silu(edges)
-        folded = [_fold(weight, norm) for weight, norm in zip(weights, self.norms)]
+            # Only one layer's edges are in memory at a time: the backward pass makes them again,
+            # and must not count the batch in the running statistics a second time.
+            momenta = iter([self.norms[0].momentum, 0.0])
+            return checkpoint(
+                lambda x: self._train(x, inputs, next(momenta)),
+                x,
+                use_reentrant=False,
+                preserve_rng_state=False,
+            )
+        folded = [_fold(linear.weight, norm) for linear, norm in zip(self.linears, self.norms)]
         edges = F.silu(_first_layer(x, *folded[0], inputs), inplace=True)
         for weight, bias in folded[1:]:
             edges = dense(edges, weight, bias, "silu")
-        return F.silu(mean(edges))
+        return F.silu(multiply(inputs["edge_mean"], edges))
+
+    def _train(self, x: Tensor, inputs: Inputs, momentum: float) -> Tensor:
+        edges = _first_layer(x, self.linears[0].weight, None, inputs)
+        for number, norm in enumerate(self.norms):
+            if number:
+                edges = dense(edges, self.linears[number].weight)
+            running = norm.running_mean, norm.running_var
+            edges = F.silu(F.batch_norm(edges, *running, norm.weight, norm.bias, True, momentum))
+        return F.silu(multiply(inputs["edge_mean"], edges))
 
 
 def _first_layer(x: Tensor, weight: Tensor, bias: Tensor | None, inputs: Inputs) -> Tensor:
@@ -58,21 +68,6 @@ def _first_layer(x: Tensor, weight: Tensor, bias: Tensor | None, inputs: Inputs)
 def _fold(weight: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
     return weight * scale[:, None], norm.bias - norm.running_mean * scale
-
-
-def _normalise_and(then: Callable[[Tensor], Tensor], edges: Tensor, norm: nn.BatchNorm1d) -> Tensor:
-    """``then(SiLU(norm(edges)))``, keeping a third of the memory for the backward pass."""
-    # The backward pass runs this again, and must not count the batch a second time.
-    running = [(None, None), (norm.running_mean, norm.running_var)]
-
-    def step(edges: Tensor) -> Tensor:
-        mean, variance = running.pop()
-        if mean is None:
-            mean, variance = torch.zeros_like(norm.bias), torch.ones_like(norm.bias)
-        normalised = F.batch_norm(edges, mean, variance, norm.weight, norm.bias, True)
-        return then(F.silu(normalised))
-
-    return checkpoint(step, edges, use_reentrant=False, preserve_rng_state=False)
 
 
 class EdgeConvNetwork(PublishedNetwork):

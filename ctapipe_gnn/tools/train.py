@@ -1,5 +1,8 @@
 """``ctapipe-train-gnn``"""
 
+import os
+import sys
+
 from ctapipe.calib import CameraCalibrator
 from ctapipe.core import Provenance, traits
 from ctapipe.io import EventSource
@@ -80,7 +83,12 @@ class TrainGNNTool(GNNTool):
         self.report("\n".join(lines))
 
 
-main = TrainGNNTool.main
+def main() -> None:
+    # torch reads this at its first tensor, so the library cannot set it; see `keep_freed_memory`.
+    if sys.platform == "linux":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    TrainGNNTool.main()
+
 
 if __name__ == "__main__":
     main()

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 from typing import Any
 
 import lightning
@@ -65,7 +66,8 @@ class TrainingModule(lightning.LightningModule):
         return Loader(self.maker, self.network, plan, self.n_loaders)
 
     def val_dataloader(self) -> Loader:
-        return self.evaluation_loader(self.split.validation)
+        whole = self.evaluation_loader(self.split.validation)
+        return replace(whole, plan=lambda: whole.plan()[: self.state.get("validation_batches")])
 
     def evaluation_loader(self, indices: np.ndarray) -> Loader:
         """This device's share of the events, in an order of which any start is a fair sample."""
@@ -141,9 +143,8 @@ class TrainingModule(lightning.LightningModule):
         # Fixed once, so that all epochs are judged on the same events.
         self.state.setdefault("validation_batches", self.affordable_batches(self.split.validation))
 
-    def validation_step(self, batch: dict[str, Any], index: int) -> None:
-        if index < self.state["validation_batches"]:
-            self.collect(batch)
+    def validation_step(self, batch: dict[str, Any], _: int) -> None:
+        self.collect(batch)
 
     def collect(self, batch: dict[str, Any]) -> None:
         """Predict a batch, for `gathered`."""
