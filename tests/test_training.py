@@ -257,6 +257,15 @@ def test_conditions_cannot_give_the_class_away(gammas, protons):
         train(gammas, bright, max_epochs=1)
 
 
+def test_the_stray_light_of_protons_is_not_taken_for_a_brighter_sky(gammas, protons, recwarn):
+    options = dict(architecture="tagconv", network_options=dict(width=4, layers=1), max_epochs=1)
+    train(gammas, protons, **options)
+    assert not [w for w in recwarn if w.category is MismatchWarning]
+    bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
+    with pytest.warns(MismatchWarning, match="differ in their pixel noise"):
+        train(gammas, bright, **options)
+
+
 def test_the_sky_correction_holds_the_efficiency_of_a_cut():
     dark = np.random.default_rng(0).normal(5, 2, 5000)
     skies, ratios = [dark * (1 - 0.1 * n) - n for n in range(4)], [0.0, 0.3, 0.5, 0.6]

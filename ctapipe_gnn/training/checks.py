@@ -97,7 +97,7 @@ def share_by_class(data: Index, flag: str) -> list[float]:
     return [float(flags.mean()) for flags in _by_class(data, data.images[flag])]
 
 
-def check_conditions(data: Index, layout: Layout) -> None:
+def check_conditions(data: Index, layout: Layout, whole_camera: bool) -> None:
     """The classes must not be told apart by how they were simulated or stored."""
     if np.ptp(share_by_class(data, "lacks_pixels")) > 0.5:
         raise InputError(
@@ -106,7 +106,12 @@ def check_conditions(data: Index, layout: Layout) -> None:
         )
     noise = data.images["noise"] / (layout.usual_noise[data.images["telescope"]] + 1e-3)
     altitude = np.rad2deg(data.images["pointing"][:, 0])
-    for name, values, allowed in (("pixel noise", noise, 0.1), ("pointing altitude", altitude, 3)):
+    # Measured only around the image, the noise of protons is a tenth higher: their stray light.
+    same_noise = 0.1 if whole_camera else 0.2
+    for name, values, allowed in (
+        ("pixel noise", noise, same_noise),
+        ("pointing altitude", altitude, 3),
+    ):
         if np.ptp([part.mean() for part in _by_class(data, values)]) > allowed:
             warnings.warn(
                 f"Signal and background differ in their {name}, so the network may learn that "

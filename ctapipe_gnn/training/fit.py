@@ -111,7 +111,7 @@ def _new_model(data: Dataset, recipe: Recipe, split: Split) -> Model:
     builder, cls = recipe.builder, network_class(recipe.architecture)
     if "particle_type" in recipe.tasks:
         checks.check_sizes(index)
-        checks.check_conditions(index, data.layout)
+        checks.check_conditions(index, data.layout, builder.whole_camera)
     if builder.uses_times and min(checks.share_by_class(index, "has_times")) < 0.9:
         log.warning("Many images have no usable peak times; training without times")
         builder = replace(builder, settings=replace(builder.settings, use_times=False))
