@@ -1,7 +1,7 @@
 """Scoring files and looking at graphs from Python."""
 
 from collections.abc import Collection, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,6 +94,7 @@ def score_chunks(
     chunks = reader.chunks(scorer.layout, chunk_size)
     with (
         torch_threads(1),
+        reader.reading_ahead() if n_threads > 1 else nullcontext(),
         tqdm(desc=reader.path.name, total=reader.n_events, unit="ev", disable=None, delay=1) as bar,
         closing(map_ahead(lambda c: scorer(*c), chunks, n_threads * (n_threads > 1))) as results,
     ):

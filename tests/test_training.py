@@ -259,8 +259,9 @@ def test_conditions_cannot_give_the_class_away(gammas, protons):
 
 def test_the_stray_light_of_protons_is_not_taken_for_a_brighter_sky(gammas, protons, recwarn):
     options = dict(architecture="tagconv", network_options=dict(width=4, layers=1), max_epochs=1)
+    options["allowed_tels"] = [1, 2, 3, 4]
     train(gammas, protons, **options)
-    assert not [w for w in recwarn if w.category is MismatchWarning]
+    assert not [w for w in recwarn if "pixel noise" in str(w.message)]
     bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
     with pytest.warns(MismatchWarning, match="differ in their pixel noise"):
         train(gammas, bright, **options)

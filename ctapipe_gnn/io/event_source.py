@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ctapipe.io import DataLevel, EventSource
 from ..errors import InputError
 from ..events import RECORD, Events, blank_records, pointers
 from ..layout import Layout
+from .read_ahead import unpacking_ahead
 from .reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
 
 _WAVEFORMS = (DataLevel.R1, DataLevel.DL0)
@@ -126,6 +128,9 @@ class SourceReader(Reader):
                 extracts, triggered, n_pixels = [], [], 0
         if extracts:
             yield Chunk(join(extracts, layout), np.array(triggered))
+
+    def reading_ahead(self) -> AbstractContextManager[None]:
+        return unpacking_ahead(self.source)
 
     def _events(self) -> Iterator[ArrayEventContainer]:
         events = iter(self.source)

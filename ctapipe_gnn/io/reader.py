@@ -1,7 +1,7 @@
 """What the two readers have in common."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +42,10 @@ class Reader:
     def chunks(self, layout: Layout, chunk_size: int | None = None) -> Iterator[Chunk]:
         """All events in the file's order, with the images of the layout's telescopes."""
         raise NotImplementedError
+
+    def reading_ahead(self) -> AbstractContextManager[None]:
+        """Lets one pass over the chunks use a second thread."""
+        return nullcontext()
 
 
 def no_events(layout: Layout, subarray: SubarrayDescription) -> Chunk:
