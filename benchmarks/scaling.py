@@ -1,39 +1,23 @@
-"""Rate and peak memory of the default network on other arrays and other numbers of events.
+"""Scoring rates on other arrays and cameras, and with other models.
 
-    python benchmarks/scaling.py model.safetensors gamma.dl1.h5 proton.dl1.h5
+    python benchmarks/scaling.py gamma.dl1.h5 stereo.safetensors mono.safetensors
 
-The model is a stereo one. Larger arrays and cameras are made from the gamma file's events.
+The first model is a stereo one. Larger arrays and cameras are made from the file's events.
 """
 
 import argparse
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import tables
 from scipy.spatial import cKDTree
 
 import ctapipe_gnn
 from ctapipe_gnn.hardware import keep_freed_memory, torch_threads
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.layout import Layout, neighbour_table
-
-MEASURED = """
-import time
-from ctapipe_gnn import applying, storing
-from ctapipe_gnn.tools.{tool} import main
-started = time.perf_counter()
-try:
-    main()
-finally:
-    peak = [line for line in open("/proc/self/status") if line.startswith("VmHWM")][0].split()[1]
-    print(f"{{time.perf_counter() - started:.1f}} s, {{int(peak) / 1024:.0f}} MB")
-"""
 
 
 def rate(model, events):
@@ -43,6 +27,16 @@ def rate(model, events):
         return inspected.selection.passed.sum() / (time.perf_counter() - started)
 
     return max(score() for _ in range(10))
+
+
+def file_rate(model, path):
+    def apply():
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            _, n_scored = ctapipe_gnn.apply_file(model, path, f"{folder}/out.h5")
+            return n_scored / (time.perf_counter() - started)
+
+    return max(apply() for _ in range(3))
 
 
 def with_silent_telescopes(events, n_telescopes):
@@ -68,34 +62,11 @@ def with_large_cameras(events, copies):
     return replace(events, layout=layout, charge=charge, time=np.tile(time, copies).ravel())
 
 
-def repeated(source, path, times):
-    """The file's events ``times`` over, without the true images."""
-    shutil.copyfile(source, path)
-    with tables.open_file(path, "a") as file:
-        file.remove_node("/simulation/event/telescope", recursive=True)
-        for table in file.walk_nodes("/", "Table"):
-            if "event_id" in table.colnames:
-                rows = table[:]
-                for _ in range(times - 1):
-                    table.append(rows)
-    return path
-
-
-def measured(tool, *arguments):
-    command = [
-        sys.executable,
-        "-c",
-        MEASURED.format(tool=tool),
-        *map(str, arguments),
-        "--overwrite",
-    ]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("model", "gamma", "proton"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("gamma", type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("other_models", type=Path, nargs="*")
     args = parser.parse_args()
     model = ctapipe_gnn.load_model(args.model)
     with open_input(args.gamma) as reader:
@@ -115,23 +86,8 @@ def main():
                 f"{name}: {rate(model, batch):.0f} events/s on one core, without files", flush=True
             )
 
-    with tempfile.TemporaryDirectory() as folder:
-        log = f"--provenance-log={folder}/log"
-        telescopes = [f"--allowed-tels={tel_id}" for tel_id in model.layout.tel_ids]
-        for times in (1, 10):
-            gamma = repeated(args.gamma, f"{folder}/gamma.h5", times)
-            lines = measured("apply", "-m", args.model, "-i", gamma, "-o", f"{folder}/out.h5", log)
-            print(f"apply, {lines[0].split(': ')[-1]}: {lines[-1]}", flush=True)
-            files = [
-                "--signal",
-                gamma,
-                "--background",
-                args.proton,
-                "-o",
-                f"{folder}/m.safetensors",
-            ]
-            lines = measured("train", *files, *telescopes, "--max-epochs=1", log)
-            print(f"train one epoch with {times} times the gammas: {lines[-1]}", flush=True)
+    for path in (args.model, *args.other_models):
+        print(f"{path.name}: {file_rate(path, args.gamma):.0f} events/s from file to file")
 
 
 if __name__ == "__main__":

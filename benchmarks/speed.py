@@ -20,7 +20,10 @@ from ctapipe.calib import CameraCalibrator
 from ctapipe.image import dilate, tailcuts_clean
 from ctapipe.io import EventSource
 from ctapipe.tools.process import ProcessorTool
+from joblib.externals.loky import ProcessPoolExecutor
+from longer_files import repeat_simtel
 from scipy.spatial import cKDTree
+from timing import run_tool, seconds
 from torch_geometric.data import Batch
 
 import ctapipe_gnn
@@ -38,19 +41,6 @@ NETWORKS = ("tagconv", "edgeconv", "showernet")
 PLAIN_BATCH = 96
 
 
-def seconds(function, *args, **kwargs):
-    started = time.perf_counter()
-    function(*args, **kwargs)
-    return time.perf_counter() - started
-
-
-def run_tool(tool, *arguments):
-    try:
-        tool().run([*map(str, arguments), "--overwrite", "--quiet"])
-    except SystemExit as stop:
-        assert not stop.code, f"{tool.name} failed"
-
-
 def row(path, ours, other, unit="events/s"):
     print(f"| {path} | {ours:.4g} | {other:.4g} | {unit} | {ours / other:.3g} |", flush=True)
 
@@ -58,6 +48,11 @@ def row(path, ours, other, unit="events/s"):
 def first_events(model, path):
     with open_input(path) as reader:
         return next(reader.chunks(ctapipe_gnn.Scorer(model, reader.subarray).layout)).events
+
+
+def in_own_process(function, *arguments, **environment):
+    with ProcessPoolExecutor(1, env=environment) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def plain_rates(name, paths):
@@ -92,12 +87,13 @@ def plain_rates(name, paths):
         plain.train(training)
         with torch.set_grad_enabled(training):
             work(batches[0])
-            rates.append(n_events / sum(seconds(work, batch) for batch in batches))
+            rates.append(n_events / sum(min(seconds(work, b) for _ in range(3)) for b in batches))
     return rates
 
 
 def training_rate(name, args):
     """Train for a while; the rate is that of the steps after the first few, loading included."""
+    warnings.simplefilter("ignore")
     step, moments = TrainingModule.training_step, []
 
     def timed(module, batch, index):
@@ -166,26 +162,32 @@ def stage_seconds(args):
     common += ["--reconstructor=HillasReconstructor"]
     stage = [f"--reconstructor={GNNReconstructor.__name__}"]
     stage += ["--GNNReconstructor.load_path=showernet.safetensors"]
-    for n_events, extra in ((20, stage), *[(600, stage), (600, [])] * 2):
+    for n_events, extra in ((20, stage), *[(300, stage), (300, [])] * 8):
         run_tool(ProcessorTool, *common, *extra, f"--max-events={n_events}")
     ProcessorTool.start = start
-    return min(taken[1::2]), min(taken[2::2])
+    return np.median(taken[1::2]), np.median(taken[2::2])
 
 
-def simtel_seconds(gamma, proton):
+def simtel_rows(source, min_events):
+    """The file is repeated to that length. The best of three turns counts."""
+    path = "raw.simtel.zst"
+    n_events = repeat_simtel(source, path, min_events)
+
     def calibrate():
-        with EventSource(proton) as source:
+        with EventSource(path) as source:
             calibrator = CameraCalibrator(subarray=source.subarray)
             for event in source:
                 calibrator(event)
 
-    ctapipe_gnn.train(gamma, proton, "simtel.safetensors", max_epochs=1)
-    arguments = (ApplyGNNTool, "-m", "simtel.safetensors", "-i", proton, "-o", "out.h5")
-    works = (
-        lambda: ctapipe_gnn.score_file("simtel.safetensors", proton),
-        lambda: run_tool(*arguments),
-    )
-    return [min(seconds(work) for _ in range(3)) for work in (*works, calibrate)]
+    arguments = (ApplyGNNTool, "-m", "simtel.safetensors", "-i", path, "-o", "out.h5")
+    works = {
+        "a table": lambda: ctapipe_gnn.score_file("simtel.safetensors", path),
+        "DL2": lambda: run_tool(*arguments),
+        "DL2 without images": lambda: run_tool(*arguments, "--no-images"),
+    }
+    *ours, reference = np.min([[*map(seconds, [*works.values(), calibrate])] for _ in range(3)], 0)
+    for name, taken in zip(works, ours):
+        row(f"{n_events} sim_telarray events to {name}, against calibrating", taken, reference, "s")
 
 
 def help_seconds(tool):
@@ -194,8 +196,6 @@ def help_seconds(tool):
 
 
 def main():
-    from joblib.externals.loky import ProcessPoolExecutor
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gamma", type=os.path.abspath)
     parser.add_argument("proton", type=os.path.abspath)
@@ -212,10 +212,10 @@ def main():
         os.chdir(folder)
         plain = {}
         for name in NETWORKS:
-            trained = training_rate(name, args)
+            # With huge pages, as ctapipe-train-gnn sets up its process.
+            trained = in_own_process(training_rate, name, args, THP_MEM_ALLOC_ENABLE="1")
             if name != "showernet":
-                with ProcessPoolExecutor(1) as pool:
-                    plain[name] = pool.submit(plain_rates, name, paths).result()
+                plain[name] = in_own_process(plain_rates, name, paths)
             versus = name if name in plain else "tagconv"
             row(
                 f"apply {name}, against plain {versus}",
@@ -231,9 +231,9 @@ def main():
         if len(args.allowed_tels) != 1:
             row("ctapipe-process with the stage, against without", *stage_seconds(args), "s")
         if args.simtel:
-            library, tool, reference = simtel_seconds(*args.simtel)
-            row("sim_telarray to a table, against reading and calibrating", library, reference, "s")
-            row("sim_telarray to DL2, against reading and calibrating", tool, reference, "s")
+            ctapipe_gnn.train(*args.simtel, "simtel.safetensors", max_epochs=1)
+            for n_events in (1, 4000):
+                simtel_rows(args.simtel[1], n_events)
         reference = help_seconds("ctapipe-process")
         for tool in ("ctapipe-apply-gnn", "ctapipe-train-gnn"):
             row(f"{tool} --help, against ctapipe-process", help_seconds(tool), reference, "s")
