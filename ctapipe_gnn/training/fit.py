@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -169,9 +168,9 @@ def _finish(model: Model, module: TrainingModule, device: torch.device) -> None:
     calibrate(model, *state["best_predictions"])
     model.record.update(history=state["history"], best_epoch=state["best_epoch"], test={})
     if len(module.split.test):
-        batches = module.evaluation_loader(module.split.test)
+        n_batches = module.affordable_batches(module.split.test)
         with torch.no_grad():
-            for batch in islice(batches, module.affordable_batches(module.split.test)):
+            for batch in module.evaluation_loader(module.split.test, lambda: n_batches):
                 module.collect(to_device(batch, device))
         model.record["test"] = figures(*module.gathered(), module.settings.regression_weight)
     model.network.cpu()

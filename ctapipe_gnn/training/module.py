@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import lightning
@@ -66,15 +66,17 @@ class TrainingModule(lightning.LightningModule):
         return Loader(self.maker, self.network, plan, self.n_loaders)
 
     def val_dataloader(self) -> Loader:
-        whole = self.evaluation_loader(self.split.validation)
-        return replace(whole, plan=lambda: whole.plan()[: self.state.get("validation_batches")])
+        # Lightning asks for the loader before the steps that decide how long it is.
+        return self.evaluation_loader(
+            self.split.validation, lambda: self.state.get("validation_batches")
+        )
 
-    def evaluation_loader(self, indices: np.ndarray) -> Loader:
-        """This device's share of the events, in an order of which any start is a fair sample."""
+    def evaluation_loader(self, indices: np.ndarray, n_batches: Callable[[], int | None]) -> Loader:
+        """A fair sample of this device's share of the events; all of it for None batches."""
         order, world = np.random.default_rng(0).permutation(indices), self.trainer.world_size
         mine = np.resize(order, max(len(order), world))[self.global_rank :: world]
         plan = [(rows, None) for rows in in_batches(mine, self.settings.batch_size)]
-        return Loader(self.maker, self.network, lambda: plan, self.n_loaders)
+        return Loader(self.maker, self.network, lambda: plan[: n_batches()], self.n_loaders)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
         return to_device(batch, device)
