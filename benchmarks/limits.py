@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import seconds
+from timing import first_events, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
 import ctapipe_gnn
 from ctapipe_gnn.hardware import keep_freed_memory, torch_threads
-from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.networks.dense import dense
 from ctapipe_gnn.parallel import available_cores
 
@@ -28,9 +27,7 @@ def peak_gflops(dtype):
 
 
 def gflop_per_event(model, path):
-    with open_input(path) as reader:
-        layout = ctapipe_gnn.Scorer(model, reader.subarray).layout
-        inspected = model.builder.inspect(next(reader.chunks(layout, 500)).events)
+    inspected = model.builder.inspect(first_events(model, path, 500))
     graphs = model.builder.build(inspected, inspected.selection.passed)
     with FlopCounterMode(display=False) as counter:
         model.network(model.network.inputs(graphs, training=False))

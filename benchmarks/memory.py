@@ -11,13 +11,12 @@ import multiprocessing
 import os
 import re
 import tempfile
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from longer_files import repeat_dl1
-from timing import run_tool
+from timing import run_tool, seconds
 from traitlets.config import Config
 
 import ctapipe_gnn
@@ -32,15 +31,14 @@ from ctapipe_gnn.training.store import read_shard
 
 def _measured(function, arguments):
     warnings.simplefilter("ignore")
-    started = time.perf_counter()
-    function(*arguments)
+    taken = seconds(function, *arguments)
     peak = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
-    return f"{time.perf_counter() - started:.1f} s | {peak / 1024:.0f} MB"
+    return f"{taken:.1f} s | {peak / 1024:.0f} MB"
 
 
-def row(name, function, *arguments):
+def row(name, function, *arguments, huge_pages=False):
     # As ctapipe-train-gnn does, which the imports above come too early for.
-    os.environ["THP_MEM_ALLOC_ENABLE"] = str(int("train" in name))
+    os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(huge_pages))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         print(f"| {name} | {pool.submit(_measured, function, arguments).result()} |", flush=True)
 
@@ -77,13 +75,14 @@ def main():
             train = ["--signal", gamma, "--background", args.proton, "--max-epochs=1", *common]
             train += [f"--architecture={model.architecture}"]
             train += [f"--allowed-tels={tel_id}" for tel_id in tel_ids]
-            row(f"store and train an epoch, {times} times", run_tool, TrainGNNTool, *train)
+            job = f"store and train an epoch, {times} times"
+            row(job, run_tool, TrainGNNTool, *train, huge_pages=True)
     for n_events in args.production:
         with tempfile.TemporaryDirectory() as name:
             folder, files = Path(name), [args.gamma, args.proton]
             shards = fill_store(folder, files, Recipe().builder, tel_ids, Config())
             job = f"train for a minute on {n_events:,} stored events"
-            row(job, train_production, shards, n_events, folder)
+            row(job, train_production, shards, n_events, folder, huge_pages=True)
 
 
 if __name__ == "__main__":

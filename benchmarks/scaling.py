@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 from scipy.spatial import cKDTree
+from timing import first_events
 
 import ctapipe_gnn
 from ctapipe_gnn.hardware import keep_freed_memory, torch_threads
-from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.layout import Layout, neighbour_table
 
 
@@ -69,8 +69,7 @@ def main():
     parser.add_argument("other_models", type=Path, nargs="*")
     args = parser.parse_args()
     model = ctapipe_gnn.load_model(args.model)
-    with open_input(args.gamma) as reader:
-        events = next(reader.chunks(ctapipe_gnn.Scorer(model, reader.subarray).layout)).events
+    events = first_events(model, args.gamma)
     first = np.flatnonzero(model.builder.inspect(events).selection.passed)[:1]
     large = with_large_cameras(events.take(np.arange(60)), 12)
     cases = {

@@ -23,7 +23,7 @@ from ctapipe.tools.process import ProcessorTool
 from joblib.externals.loky import ProcessPoolExecutor
 from longer_files import repeat_simtel
 from scipy.spatial import cKDTree
-from timing import run_tool, seconds
+from timing import first_events, run_tool, seconds
 from torch_geometric.data import Batch
 
 import ctapipe_gnn
@@ -43,11 +43,6 @@ PLAIN_BATCH = 96
 
 def row(path, ours, other, unit="events/s"):
     print(f"| {path} | {ours:.4g} | {other:.4g} | {unit} | {ours / other:.3g} |", flush=True)
-
-
-def first_events(model, path):
-    with open_input(path) as reader:
-        return next(reader.chunks(ctapipe_gnn.Scorer(model, reader.subarray).layout)).events
 
 
 def in_own_process(function, *arguments, **environment):

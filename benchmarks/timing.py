@@ -2,11 +2,20 @@
 
 import time
 
+import ctapipe_gnn
+from ctapipe_gnn.io.opening import open_input
+
 
 def seconds(function, *args, **kwargs):
     started = time.perf_counter()
     function(*args, **kwargs)
     return time.perf_counter() - started
+
+
+def first_events(model, path, chunk_size=None):
+    with open_input(path) as reader:
+        layout = ctapipe_gnn.Scorer(model, reader.subarray).layout
+        return next(reader.chunks(layout, chunk_size)).events
 
 
 def run_tool(tool, *arguments):
