@@ -18,15 +18,15 @@ import numpy as np
 import yaml
 from library import SELECTIONS, library_events, library_layout
 
+from ctapipe_gnn.config.settings import AugmentationSettings, GraphSettings, TrainingSettings
+from ctapipe_gnn.data.layout import Layout
 from ctapipe_gnn.evaluation.metrics import auroc, passing_at
 from ctapipe_gnn.graphs.builder import GraphBuilder
-from ctapipe_gnn.layout import Layout
 from ctapipe_gnn.model_file import save_model
-from ctapipe_gnn.settings import AugmentationSettings, GraphSettings, TrainingSettings
 from ctapipe_gnn.training.batches import BatchMaker, in_batches
-from ctapipe_gnn.training.dataset import Dataset
 from ctapipe_gnn.training.fit import Recipe, fit
-from ctapipe_gnn.training.store import read_shard, write_shard
+from ctapipe_gnn.training.store.dataset import Dataset
+from ctapipe_gnn.training.store.shard import read_shard, write_shard
 
 NIGHTS = dict(
     dark={}, nsb2=dict(nsb=2), nsb3=dict(nsb=3), dim=dict(efficiency=0.8), dead=dict(dead=0.05)

@@ -12,8 +12,8 @@ import torch
 from ablation import dataset, split_runs
 from scipy.special import expit
 
-from ctapipe_gnn.parallel import map_ahead
-from ctapipe_gnn.settings import AugmentationSettings, GraphSettings, TrainingSettings
+from ctapipe_gnn.config.settings import AugmentationSettings, GraphSettings, TrainingSettings
+from ctapipe_gnn.core.parallel import map_ahead
 from ctapipe_gnn.training.batches import BatchMaker, in_batches
 from ctapipe_gnn.training.fit import Recipe, fit
 

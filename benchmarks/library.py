@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from ctapipe_gnn.core.ragged import pointers, spans
+from ctapipe_gnn.data.events import Events, blank_records
+from ctapipe_gnn.data.layout import Cuts, Layout, Telescope, TelescopeType, neighbour_table
 from ctapipe_gnn.demo import layout as array
 from ctapipe_gnn.demo.showers import measure, read_run
-from ctapipe_gnn.events import Events, blank_records, pointers, spans
-from ctapipe_gnn.layout import Cuts, Kind, Layout, Telescope, neighbour_table
 
 SELECTIONS = {"stereo": (1, 2, 3, 4), "mono": (5,), "hybrid": (1, 2, 3, 4, 5)}
 
@@ -18,7 +19,9 @@ def library_layout(tel_ids):
         pairs = cKDTree(pixels).query_pairs(1.2 * array.PITCH, output_type="ndarray")
         neighbours = neighbour_table(*np.concatenate([pairs, pairs[:, ::-1]]).T, len(pixels))
         focal_length = camera.focal_length
-        kinds[name] = Kind(name, pixels, neighbours, focal_length, focal_length, camera.mirror_area)
+        kinds[name] = TelescopeType(
+            name, pixels, neighbours, focal_length, focal_length, camera.mirror_area
+        )
     return Layout(
         tuple(
             Telescope(

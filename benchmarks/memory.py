@@ -20,13 +20,13 @@ from timing import run_tool, seconds
 from traitlets.config import Config
 
 import ctapipe_gnn
-from ctapipe_gnn.settings import TrainingSettings
-from ctapipe_gnn.storing import fill_store
+from ctapipe_gnn.config.settings import TrainingSettings
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
-from ctapipe_gnn.training.dataset import Dataset
 from ctapipe_gnn.training.fit import Recipe, fit
-from ctapipe_gnn.training.store import read_shard
+from ctapipe_gnn.training.store.dataset import Dataset
+from ctapipe_gnn.training.store.filling import fill_store
+from ctapipe_gnn.training.store.shard import read_shard
 
 
 def _measured(function, arguments):

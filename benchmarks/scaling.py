@@ -16,8 +16,8 @@ from scipy.spatial import cKDTree
 from timing import first_events
 
 import ctapipe_gnn
-from ctapipe_gnn.hardware import keep_freed_memory, torch_threads
-from ctapipe_gnn.layout import Layout, neighbour_table
+from ctapipe_gnn.core.hardware import keep_freed_memory, torch_threads
+from ctapipe_gnn.data.layout import Layout, neighbour_table
 
 
 def rate(model, events):

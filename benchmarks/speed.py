@@ -27,9 +27,9 @@ from timing import first_events, run_tool, seconds
 from torch_geometric.data import Batch
 
 import ctapipe_gnn
+from ctapipe_gnn.core.parallel import available_cores
 from ctapipe_gnn.graphs.pyg import to_data_list
 from ctapipe_gnn.io.opening import open_input
-from ctapipe_gnn.parallel import available_cores
 from ctapipe_gnn.reconstructor import GNNReconstructor
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.training.module import TrainingModule

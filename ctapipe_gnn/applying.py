@@ -9,18 +9,18 @@ from tempfile import TemporaryFile
 
 import tables
 
-from .configuration import ConfigLike, to_config
-from .files import PathLike, atomic_output, check_output, flush_to_disk
+from .config.reading import ConfigLike, to_config
+from .core.files import PathLike, atomic_output, check_output, flush_to_disk
+from .core.parallel import available_cores
+from .inference.spool import Spool
 from .io.calibrated import writing_events
-from .io.dl1 import DL1Reader
 from .io.dl2 import check_prefix, check_written, copy_without_images, write_scores
-from .io.event_source import SourceReader
+from .io.layouts.dl1 import DL1Reader
+from .io.layouts.event_source import SourceReader
 from .io.opening import open_input
 from .model import Model
-from .parallel import available_cores
 from .scorer import Scorer
 from .scoring import as_model, score_chunks
-from .spool import Spool
 
 
 def apply_file(

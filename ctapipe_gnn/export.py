@@ -7,9 +7,9 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor, nn
 
+from .core.files import PathLike, atomic_output
+from .data.events import Events, blank_records
 from .errors import InputError
-from .events import Events, blank_records
-from .files import PathLike, atomic_output
 from .graphs.batch import Graphs
 from .model import Model
 from .networks.ops import Sparse

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .data.layout import Layout
 from .graphs.builder import GraphBuilder
-from .layout import Layout
 from .networks import Network
 
 

@@ -11,13 +11,13 @@ import safetensors
 import safetensors.numpy
 import torch
 
+from .config.settings import GraphSettings
+from .core.files import PathLike, atomic_output
+from .data.layout import MAX_PIXELS, MAX_TELESCOPES, Layout
 from .errors import InputError
-from .files import PathLike, atomic_output
 from .graphs.builder import GraphBuilder
-from .layout import MAX_PIXELS, MAX_TELESCOPES, Layout
 from .model import Conditions, Model
 from .networks import build_network, network_class
-from .settings import GraphSettings
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1_000_000_000

@@ -9,8 +9,8 @@ from ctapipe.core import Container, Provenance, QualityQuery, ToolConfigurationE
 from ctapipe.instrument import SubarrayDescription
 from ctapipe.reco import Reconstructor
 
-from .containers import GROUPS, SUBARRAY_CONTAINERS, TELESCOPE_CONTAINERS
 from .errors import InputError
+from .io.containers import GROUPS, SUBARRAY_CONTAINERS, TELESCOPE_CONTAINERS
 
 
 class StageError(InputError, ToolConfigurationError):
@@ -53,7 +53,7 @@ class GNNReconstructor(Reconstructor):
         """Inside ctapipe-process, refuse a file that is unfit before the output is opened."""
         from ctapipe.io import DataLevel, HDF5EventSource
 
-        from .io.dl1 import DL1Reader
+        from .io.layouts.dl1 import DL1Reader
         from .io.reader import naming, no_images, reading
 
         source = getattr(getattr(self.parent, "parent", None), "event_source", None)
@@ -69,8 +69,8 @@ class GNNReconstructor(Reconstructor):
 
     def __call__(self, event: ArrayEventContainer) -> None:
         """Fill ``event.dl2`` under the prefix."""
-        from .hardware import torch_threads
-        from .io.event_source import extract, join
+        from .core.hardware import torch_threads
+        from .io.layouts.event_source import extract, join
 
         layout = self.scorer.layout
         with _as_stage_error(), torch_threads(self.n_jobs or 1):
@@ -80,7 +80,7 @@ class GNNReconstructor(Reconstructor):
                 [*(event.dl1.tel if triggered is None else triggered)]
             )
             scores = self.scorer(join([extract(event, layout)], layout), mask[None])
-            self.scorer.watch.update(scores.observations)
+            self.scorer.monitor.update(scores.observations)
 
         values = {name: column[0] for name, column in scores.by_event.items()}
         values["telescopes"] = self.subarray.tel_ids[values["telescopes"]].tolist()

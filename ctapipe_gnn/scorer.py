@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from ctapipe.instrument import SubarrayDescription
 
+from .config.settings import PRECISIONS
+from .core.hardware import choose_device
+from .data.events import Events, shower_keys
 from .errors import InputError
-from .events import Events, shower_keys
-from .hardware import choose_device
-from .io.instrument import layouts_of
-from .matching import match_layout
-from .model import Model
-from .predictions import (
+from .inference.matching import match_layout
+from .inference.monitor import DataMonitor, Observations, observe
+from .inference.predictions import (
     FIELDS,
     Columns,
     combine_selections,
@@ -20,8 +20,8 @@ from .predictions import (
     scatter,
     to_fields,
 )
-from .settings import PRECISIONS
-from .watch import Observations, Watch, observe
+from .io.instrument import layouts_of
+from .model import Model
 
 
 class Scores(NamedTuple):
@@ -60,7 +60,7 @@ class Scorer:
             raise InputError(f"The precision is {precision!r}; choose from {PRECISIONS}.")
         self.model, self.subarray, self._in_bfloat16 = model, subarray, precision == "bfloat16"
         self.layout = match_layout(model, layouts_of(subarray, allowed_tels)[0], bool(allowed_tels))
-        self.watch = Watch(model, self.layout)
+        self.monitor = DataMonitor(model, self.layout)
         self._columns = subarray.tel_ids_to_indices(self.layout.tel_ids)
         model.network.eval().to(choose_device(device))
 

@@ -10,26 +10,26 @@ from ctapipe.containers import ArrayEventContainer
 from ctapipe.instrument import SubarrayDescription
 from tqdm.auto import tqdm
 
-from .configuration import ConfigLike, to_config
-from .containers import SUBARRAY_CONTAINERS
+from .config.reading import ConfigLike, to_config
+from .config.settings import GraphSettings
+from .core.files import PathLike
+from .core.hardware import keep_freed_memory, torch_threads
+from .core.parallel import available_cores, map_ahead
+from .data.layout import Layout
 from .errors import InputError
-from .files import PathLike
 from .graphs.batch import Graphs
 from .graphs.builder import GraphBuilder
-from .hardware import keep_freed_memory, torch_threads
+from .inference.predictions import Columns, joined
+from .io.containers import SUBARRAY_CONTAINERS
 from .io.dl2 import as_table, check_prefix
-from .io.event_source import extract, join
 from .io.instrument import layouts_of
+from .io.layouts.event_source import extract, join
 from .io.opening import open_input
 from .io.reader import Reader, no_events
-from .layout import Layout
 from .model import Model
 from .model_file import load_model
 from .networks import network_class
-from .parallel import available_cores, map_ahead
-from .predictions import Columns, joined
 from .scorer import Scorer, Scores
-from .settings import GraphSettings
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -99,10 +99,10 @@ def score_chunks(
         closing(map_ahead(lambda c: scorer(*c), chunks, n_threads * (n_threads > 1))) as results,
     ):
         for scores in results:
-            scorer.watch.update(scores.observations)
+            scorer.monitor.update(scores.observations)
             yield scores
             bar.update(len(scores.by_event["obs_id"]))
-    scorer.watch.finish()
+    scorer.monitor.finish()
 
 
 def event_graphs(

@@ -10,11 +10,11 @@ from astropy.table import Table
 from ctapipe.core import Component, traits
 from traitlets.config import Config
 
-from .components import SECTIONS, TelescopeCuts
-from .configuration import ConfigLike, check_name, flattened, read_config, to_config
+from .config.components import SECTIONS, TelescopeCuts
+from .config.reading import ConfigLike, check_name, flattened, read_config, to_config
+from .config.settings import TASKS
+from .core.files import PathLike, atomic_output, check_output, find_files
 from .errors import InputError
-from .files import PathLike, atomic_output, check_output, find_files
-from .settings import TASKS
 
 if TYPE_CHECKING:
     from .model import Model
@@ -55,10 +55,10 @@ class GNNTrainer(Component):
         """Train, and write the model and its curves. Of several processes, one gets the model."""
         started, replaces = time.monotonic(), output is not None and Path(output).exists()
         from .model_file import save_model
-        from .storing import fill_store
-        from .training.dataset import Dataset
         from .training.fit import fit
-        from .training.store import read_shard
+        from .training.store.dataset import Dataset
+        from .training.store.filling import fill_store
+        from .training.store.shard import read_shard
 
         files = self.find_inputs(signal, background)
         recipe, config = self._recipe(self._is_mono(next(iter(files))))

@@ -10,7 +10,7 @@ import tables
 from ctapipe.instrument import CameraDescription, SubarrayDescription, TelescopeDescription
 from ctapipe.io import read_table, write_table
 
-from ctapipe_gnn.containers import PARTICLE_TYPE_GROUP
+from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.io.dl2 import quiet_pytables
 
 STEREO = [1, 2, 3, 4]

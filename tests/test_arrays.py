@@ -22,8 +22,8 @@ from helpers import (
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
+from ctapipe_gnn.data.sky import pointing_axes, to_offsets
 from ctapipe_gnn.errors import MismatchWarning
-from ctapipe_gnn.graphs.sky import pointing_axes, to_offsets
 from ctapipe_gnn.io import instrument
 
 

@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ctapipe_gnn.events import pointers, shower_keys, spans
+from ctapipe_gnn.config.settings import GraphSettings
+from ctapipe_gnn.core.ragged import pointers, spans
+from ctapipe_gnn.data.events import shower_keys
 from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
-from ctapipe_gnn.settings import GraphSettings
-from ctapipe_gnn.training import disk_rows
-from ctapipe_gnn.training.dataset import Dataset
-from ctapipe_gnn.training.disk_rows import DiskRows
-from ctapipe_gnn.training.store import read_shard, write_shard
+from ctapipe_gnn.training.store import disk_rows
+from ctapipe_gnn.training.store.dataset import Dataset
+from ctapipe_gnn.training.store.disk_rows import DiskRows
+from ctapipe_gnn.training.store.shard import read_shard, write_shard
 
 
 @pytest.fixture

@@ -32,8 +32,9 @@ from helpers import (
 )
 
 import ctapipe_gnn
-from ctapipe_gnn import InputError, apply_file, score_file, spool
+from ctapipe_gnn import InputError, apply_file, score_file
 from ctapipe_gnn.errors import MismatchWarning
+from ctapipe_gnn.inference import spool
 from ctapipe_gnn.io.rows import Rows
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 

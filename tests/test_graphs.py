@@ -11,15 +11,15 @@ from ctapipe.io import EventSource
 from torch_geometric.data import Batch
 
 from ctapipe_gnn import event_graphs
+from ctapipe_gnn.config.settings import GraphSettings
+from ctapipe_gnn.data.events import Events, blank_records
+from ctapipe_gnn.data.layout import Cuts, Layout, Telescope, TelescopeType, neighbour_table
 from ctapipe_gnn.demo.layout import PITCH, pixel_positions
-from ctapipe_gnn.events import Events, blank_records
 from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.graphs.cleaning import clean
 from ctapipe_gnn.graphs.shapes import measure_shapes
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
-from ctapipe_gnn.layout import Cuts, Kind, Layout, Telescope, neighbour_table
-from ctapipe_gnn.settings import GraphSettings
 
 
 def geometry_of(shape):
@@ -36,7 +36,7 @@ def geometry_of(shape):
 def kind_of(geometry):
     pixels = np.column_stack([geometry.pix_x.value, geometry.pix_y.value])
     neighbours = neighbour_table(*geometry.neighbor_matrix_sparse.nonzero(), len(pixels))
-    return Kind(geometry.name, pixels, neighbours, 15.0, 15.0, 100.0)
+    return TelescopeType(geometry.name, pixels, neighbours, 15.0, 15.0, 100.0)
 
 
 def random_images(kind, n, seed):
@@ -137,7 +137,7 @@ def test_shapes_agree_with_hillas_parameters():
     events = mono_events(kind_of(geometry), images := random_images(kind_of(geometry), 20, 2))
     cleaned = clean(events, 3)
     lit = np.flatnonzero(cleaned.size > 100)
-    shapes = measure_shapes(events.layout.optics, events.images, cleaned, lit, True)
+    shapes = measure_shapes(events.layout.arrays, events.images, cleaned, lit, True)
     assert len(lit) > 5
     for shape, image, distance in zip(shapes, images[lit], cleaned.local_distance[lit]):
         mask = tailcuts_clean(geometry, image, 7, 4)

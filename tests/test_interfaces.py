@@ -12,8 +12,8 @@ from ctapipe.tools.process import ProcessorTool
 from helpers import IMAGES, SCORES, TRIGGER, assert_refused, assert_same_scores, edited, run_command
 
 from ctapipe_gnn import apply_file, score_file
-from ctapipe_gnn.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.demo import sample_runs, write_dl1
+from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 
 

@@ -12,6 +12,7 @@ from torch_geometric.data import Batch
 from torch_geometric.nn import GCNConv, global_mean_pool
 
 import ctapipe_gnn
+from ctapipe_gnn.config.settings import TASKS, GraphSettings
 from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.graphs.pyg import to_data_list
 from ctapipe_gnn.io.instrument import layouts_of
@@ -20,7 +21,6 @@ from ctapipe_gnn.networks import PyGNetwork, build_network, register_network
 from ctapipe_gnn.networks.base import to_device
 from ctapipe_gnn.networks.dense import dense
 from ctapipe_gnn.networks.ops import max_pool
-from ctapipe_gnn.settings import TASKS, GraphSettings
 from ctapipe_gnn.training.objective import losses, total_loss
 from ctapipe_gnn.training.optimizer import Muon
 
@@ -139,7 +139,7 @@ def test_a_users_network_trains_and_loads_by_name(gammas, protons, run):
     [
         ("ctapipe_gnn.tools.train, ctapipe_gnn.tools.apply", "torch"),
         # ctapipe.reco itself imports torch, through scikit-learn's list of estimators.
-        ("ctapipe_gnn.reconstructor", "ctapipe_gnn.layout"),
+        ("ctapipe_gnn.reconstructor", "ctapipe_gnn.data.layout"),
         ("ctapipe_gnn.training.fit, ctapipe_gnn.model_file", "ctapipe"),
     ],
 )

@@ -12,12 +12,12 @@ from helpers import SCORES, SMALL, assert_refused, assert_same_scores, run_comma
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
+from ctapipe_gnn.config.settings import GraphSettings
+from ctapipe_gnn.data.sky import to_offsets
 from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.graphs.pyg import to_data_list
-from ctapipe_gnn.graphs.sky import to_offsets
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.scoring import graphs_of_event
-from ctapipe_gnn.settings import GraphSettings
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
 

@@ -11,8 +11,8 @@ from ctapipe.io import read_table
 from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
 from ctapipe_gnn import applying, load_model
-from ctapipe_gnn.configuration import check_names, read_config
-from ctapipe_gnn.parallel import available_cores
+from ctapipe_gnn.config.reading import check_names, read_config
+from ctapipe_gnn.core.parallel import available_cores
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.trainer import CONFIGURATIONS, GNNTrainer

@@ -25,16 +25,16 @@ from sklearn.metrics import roc_auc_score
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, load_model, score_file
+from ctapipe_gnn.config.settings import AugmentationSettings, TrainingSettings
+from ctapipe_gnn.data.events import shower_keys
 from ctapipe_gnn.demo import sample_runs, write_dl1
 from ctapipe_gnn.errors import MismatchWarning
-from ctapipe_gnn.events import shower_keys
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.networks.sky_correction import SkyCorrection
-from ctapipe_gnn.settings import AugmentationSettings, TrainingSettings
+from ctapipe_gnn.nights.augmentation import augment
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.training import module
-from ctapipe_gnn.training.augmentation import augment
 from ctapipe_gnn.training.objective import energy_bias, error_scales
 from ctapipe_gnn.training.split import split_showers
 

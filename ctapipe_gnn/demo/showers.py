@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.files import PathLike
 from ..errors import InputError
-from ..files import PathLike
 from .layout import CAMERAS, TELESCOPES
 
 SAMPLE = Path(__file__).parents[1] / "resources" / "showers"

@@ -9,8 +9,8 @@ import tables
 from ctapipe.core import Provenance
 from ctapipe.io import DataWriter
 
+from ..core.files import PathLike, atomic_output
 from ..errors import InputError
-from ..files import PathLike, atomic_output
 from .headers import HeaderSource
 from .layout import CAMERAS, TELESCOPES
 from .showers import Run, measure, read_run

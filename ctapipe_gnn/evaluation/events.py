@@ -13,9 +13,9 @@ from ctapipe.io.hdf5dataformat import (
     SIMULATION_SHOWER_TABLE,
 )
 
+from ..data.roles import select_role
 from ..errors import InputError
 from ..io.reader import is_shower
-from ..training.roles import select_role
 from .metrics import shower_ids
 from .options import Options
 from .parameters import size_and_distance

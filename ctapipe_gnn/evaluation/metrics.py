@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..compiled import kernel
+from ..core.compiled import kernel
 from ..errors import InputError
 
 _MIN_POOL = 2**18

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..files import PathLike
+from ..core.files import PathLike
 
 
 @dataclass(frozen=True)

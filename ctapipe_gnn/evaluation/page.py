@@ -9,7 +9,7 @@ import numpy as np
 from astropy.table import Row
 
 from .. import __version__
-from ..files import PathLike, atomic_output
+from ..core.files import PathLike, atomic_output
 from . import mismatch, panels
 from .classification import MIN_SHOWERS
 from .plots import multiplicity_label

@@ -11,8 +11,8 @@ from ctapipe.visualization import CameraDisplay
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from ..core.files import PathLike
 from ..errors import InputError
-from ..files import PathLike
 from ..model import Model
 from ..scorer import Scorer
 from ..scoring import as_model, event_graphs, graphs_of_event

@@ -11,8 +11,8 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from .. import __version__
+from ..core.files import PathLike, atomic_output, find_files
 from ..errors import InputError, MismatchWarning
-from ..files import PathLike, atomic_output, find_files
 from . import classification, mismatch, sample
 from .events import prefixes_with, read_events
 from .options import Options

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..events import owners
+from ..core.ragged import owners
 
 
 class Nodes(NamedTuple):

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import kernel
-from ..events import Events, owners, pointers
-from ..layout import Optics
-from ..settings import GraphSettings
+from ..config.settings import GraphSettings
+from ..core.compiled import kernel
+from ..core.ragged import owners, pointers
+from ..data.events import Events
+from ..data.layout import LayoutArrays
+from ..data.sky import mean_axes, pointing_axes
 from . import knn, lattice, stereo
 from .batch import Graphs, Nodes
 from .cleaning import Cleaned, clean
 from .selection import Selection, select
 from .shapes import in_frame, measure_shapes, squash
-from .sky import mean_axes, pointing_axes
 
 _N_SHAPE_FEATURES = 26
 N_IMAGE_FEATURES = _N_SHAPE_FEATURES + lattice.N_HALO_FEATURES + stereo.N_SILENT_FEATURES
@@ -92,15 +93,17 @@ class GraphBuilder:
             nodes = knn.knn_nodes(events, cleaned, images, self.settings, self.sigma)
             return Graphs(nodes, knn.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio)
 
-        optics, settings = events.layout.optics, self.settings
-        shapes = measure_shapes(optics, events.images, cleaned, images, settings.use_times)
-        shapes["hand"] = 1 if mirrored is None else 1 - 2 * mirrored[events.event_of_image[images]]
+        layout, settings = events.layout.arrays, self.settings
+        shapes = measure_shapes(layout, events.images, cleaned, images, settings.use_times)
+        shapes["parity"] = (
+            1 if mirrored is None else 1 - 2 * mirrored[events.event_of_image[images]]
+        )
         silent = events.silent.copy()
         silent[events.event_of_image, events.telescope] = cleaned.size <= 0
         silent = silent[wanted] & settings.silent_telescopes
-        related = stereo.relate_images(optics, shapes, graph_ptr, image_axes, sky_axes, silent)
+        related = stereo.relate_images(layout, shapes, graph_ptr, image_axes, sky_axes, silent)
 
-        common = (optics, events.images, cleaned, shapes)
+        common = (layout, events.images, cleaned, shapes)
         pixels, support, node_ptr, halo = lattice.choose_pixels(
             *common,
             float(settings.node_threshold),
@@ -111,7 +114,7 @@ class GraphBuilder:
             *common, pixels, support, node_ptr, settings.faint_light, settings.stereo_frame
         )
         x[:, 0] = np.log1p(x[:, 0])
-        described = _describe_images(optics, shapes, graph_ptr, sky_axes)
+        described = _describe_images(layout, shapes, graph_ptr, sky_axes)
         per_graph = dict(
             image_x=np.concatenate([described, halo, np.cbrt(related.silent_features)], axis=1),
             partner=related.partner,
@@ -126,18 +129,18 @@ class GraphBuilder:
 
 @kernel
 def _describe_images(
-    optics: Optics, shapes: np.ndarray, graph_ptr: np.ndarray, sky_axes: np.ndarray
+    layout: LayoutArrays, shapes: np.ndarray, graph_ptr: np.ndarray, sky_axes: np.ndarray
 ) -> np.ndarray:
     out = np.empty((len(shapes), _N_SHAPE_FEATURES), np.float32)
     for event in range(len(graph_ptr) - 1):
         for graph in range(graph_ptr[event], graph_ptr[event + 1]):
             shape = shapes[graph]
             tel = shape.telescope
-            radius = optics.radius[tel] * optics.degrees_per_m[tel]
-            in_camera = in_frame(shape.cog, shape.axis, shape.hand) / radius
+            radius = layout.radius[tel] * layout.degrees_per_m[tel]
+            in_camera = in_frame(shape.cog, shape.axis, shape.parity) / radius
             features = (
                 # The energy head starts from the first feature.
-                np.log(shape.size / optics.mirror_area[tel]),
+                np.log(shape.size / layout.mirror_area[tel]),
                 np.log(shape.size),
                 np.log(shape.n_pixels),
                 np.log(shape.length),
@@ -158,8 +161,8 @@ def _describe_images(
                 np.log(abs(shape.impact) + 0.1),
                 squash(abs(shape.source) / (abs(shape.impact) + 0.1)),
                 np.log(graph_ptr[event + 1] - graph_ptr[event]),
-                np.log(optics.mirror_area[tel]),
-                np.log(optics.pitch[tel] * optics.degrees_per_m[tel]),
+                np.log(layout.mirror_area[tel]),
+                np.log(layout.pitch[tel] * layout.degrees_per_m[tel]),
                 np.log(radius),
                 sky_axes[event, 2, 2],
                 1.0 * np.isnan(shape.time),

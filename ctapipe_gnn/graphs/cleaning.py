@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import kernel
-from ..events import Events, Images
-from ..layout import Optics
+from ..core.compiled import kernel
+from ..data.events import Events, Images
+from ..data.layout import LayoutArrays
 
 #: The ring of a pixel that the extension did not reach.
 BEYOND = 127
@@ -35,11 +35,11 @@ def clean(events: Events, rings: int, whole_camera: bool = False) -> Cleaned:
 
     Without ``whole_camera``, nothing beyond the rings affects the result.
     """
-    return _clean(events.layout.optics, events.images, rings, whole_camera)
+    return _clean(events.layout.arrays, events.images, rings, whole_camera)
 
 
 @kernel
-def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cleaned:
+def _clean(layout: LayoutArrays, images: Images, rings: int, whole_camera: bool) -> Cleaned:
     n = len(images.telescope)
     out = Cleaned(
         np.full(len(images.charge), BEYOND, np.int8),
@@ -50,7 +50,7 @@ def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cl
         np.zeros(n, np.bool_),
         np.zeros(n, np.bool_),
     )
-    queue = np.empty(len(optics.xy) + 1, np.int32)
+    queue = np.empty(len(layout.xy) + 1, np.int32)
     for image in range(n):
         tel, start, stop = images.telescope[image], images.ptr[image], images.ptr[image + 1]
         charge, time, ring = (
@@ -58,10 +58,10 @@ def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cl
             images.time[start:stop],
             out.ring[start:stop],
         )
-        first = optics.first_pixel[tel]
+        first = layout.first_pixel[tel]
         n_zero = _mend(charge, time)
         n_mask = _tailcuts(
-            charge, optics.neighbours[first:], optics.picture[tel], optics.boundary[tel], queue
+            charge, layout.neighbours[first:], layout.picture[tel], layout.boundary[tel], queue
         )
         if n_mask == 0:
             continue
@@ -69,11 +69,11 @@ def _clean(optics: Optics, images: Images, rings: int, whole_camera: bool) -> Cl
         for pixel in queue[:n_mask]:
             ring[pixel] = 0
             size += charge[pixel]
-            x += charge[pixel] * optics.xy[first + pixel, 0]
-            y += charge[pixel] * optics.xy[first + pixel, 1]
+            x += charge[pixel] * layout.xy[first + pixel, 0]
+            y += charge[pixel] * layout.xy[first + pixel, 1]
         out.size[image], out.local_distance[image] = size, np.hypot(x, y) / size
 
-        region = queue[: _extend(ring, optics.neighbour_of[first:], rings, queue, n_mask)]
+        region = queue[: _extend(ring, layout.neighbour_of[first:], rings, queue, n_mask)]
         out.has_times[image] = _has_times(time, region, n_mask)
         if whole_camera:
             out.pedestal[image], out.noise[image] = _noise(charge, ring, min(rings, 2))

@@ -5,10 +5,10 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..compiled import kernel
-from ..events import Events, Images
-from ..layout import Layout, Optics, stack_padded
-from ..settings import GraphSettings
+from ..config.settings import GraphSettings
+from ..core.compiled import kernel
+from ..data.events import Events, Images
+from ..data.layout import Layout, LayoutArrays, stack_padded
 from .batch import Nodes
 from .cleaning import Cleaned
 
@@ -28,7 +28,7 @@ def knn_nodes(
     """The graphs of these images; -1 stands for a silent telescope's zero node."""
     layout = events.layout
     x, pixel, node_ptr, edge_ptr, source = _build(
-        layout.optics,
+        layout.arrays,
         _nearest_pixels(layout),
         events.images,
         cleaned.ring,
@@ -58,7 +58,7 @@ def _nearest_pixels(layout: Layout) -> np.ndarray:
 
 @kernel
 def _build(
-    optics: Optics,
+    layout: LayoutArrays,
     nearest: np.ndarray,
     images: Images,
     ring: np.ndarray,
@@ -86,7 +86,7 @@ def _build(
     edge_ptr = np.zeros(n_nodes + 1, np.int64)
     source = np.empty(n_nodes * (k + 1) + _BLOCK, np.int64)
     # By pixel + 1, so that the padding -1 finds no node. Unsigned indices skip numba's wrap-around.
-    node_of = np.full(len(optics.xy) + 1, -1, np.int64)
+    node_of = np.full(len(layout.xy) + 1, -1, np.int64)
     for graph, image in enumerate(chosen):
         first_node, last_node = node_ptr[graph], node_ptr[graph + 1]
         degree = min(k + 1, last_node - first_node)
@@ -97,10 +97,10 @@ def _build(
             source[edge_ptr[first_node]] = first_node
             continue
         tel = images.telescope[image]
-        first = optics.first_pixel[tel]
+        first = layout.first_pixel[tel]
         for node in range(first_node, last_node):
             pixel, edge, stop = pixels[node], edge_ptr[node], edge_ptr[node + 1]
-            x[node, 0], x[node, 1] = optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]
+            x[node, 0], x[node, 1] = layout.xy[first + pixel, 0], layout.xy[first + pixel, 1]
             x[node, 2] = max(images.charge[images.ptr[image] + pixel], 0)
             row = np.uint64(first + pixel)
             for block in range(0, _CANDIDATES, _BLOCK):
@@ -113,8 +113,8 @@ def _build(
                     break
             if edge < stop:
                 _search_all(
-                    optics.xy[first:],
-                    optics.pitch[tel],
+                    layout.xy[first:],
+                    layout.pitch[tel],
                     pixel,
                     pixels[first_node:last_node],
                     first_node,

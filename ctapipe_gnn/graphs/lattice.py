@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..compiled import kernel
-from ..events import Images
-from ..layout import Optics
+from ..core.compiled import kernel
+from ..data.events import Images
+from ..data.layout import LayoutArrays
 from .cleaning import BEYOND, Cleaned
 from .shapes import in_frame, squash
 
@@ -39,7 +39,7 @@ _COINCIDENCE_NS = 1.5
 
 @kernel
 def choose_pixels(
-    optics: Optics,
+    layout: LayoutArrays,
     images: Images,
     cleaned: Cleaned,
     shapes: np.ndarray,
@@ -52,7 +52,7 @@ def choose_pixels(
     support = np.empty(len(images.charge), np.float32)
     node_ptr = np.zeros(len(shapes) + 1, np.int64)
     halo = np.zeros((len(shapes), N_HALO_FEATURES), np.float32)
-    candidates = np.empty(len(optics.xy) + 1, np.int32)
+    candidates = np.empty(len(layout.xy) + 1, np.int32)
     reach = BEYOND if faint_light else BEYOND - 1
     n_nodes = 0
     for graph in range(len(shapes)):
@@ -60,8 +60,8 @@ def choose_pixels(
         start, stop = images.ptr[shape.image], images.ptr[shape.image + 1]
         charge, time = images.charge[start:stop], images.time[start:stop]
         ring, pedestal = cleaned.ring[start:stop], cleaned.pedestal[shape.image]
-        first = optics.first_pixel[shape.telescope]
-        scale = optics.degrees_per_m[shape.telescope]
+        first = layout.first_pixel[shape.telescope]
+        scale = layout.degrees_per_m[shape.telescope]
         least, n_candidates = np.float32(pedestal + threshold * shape.noise), 0
         for pixel in range(len(charge)):
             candidates[n_candidates] = pixel
@@ -70,8 +70,8 @@ def choose_pixels(
         counts = _sum_bands(charge, ring, pedestal, reach, halo[graph])
         for pixel in candidates[:n_candidates]:
             nearby = 0.0
-            for column in range(optics.neighbours.shape[1]):
-                other = optics.neighbours[first + pixel, column]
+            for column in range(layout.neighbours.shape[1]):
+                other = layout.neighbours[first + pixel, column]
                 if other >= 0 and ring[other] <= reach:
                     weight = 0.4 if np.isnan(shape.time) else _coincide(time[other] - time[pixel])
                     nearby += weight * max(charge[other] - pedestal - shape.noise / 2, 0.0)
@@ -80,7 +80,7 @@ def choose_pixels(
                 pixels[n_nodes], support[n_nodes] = pixel, nearby / shape.noise
                 n_nodes += 1
             if ring[pixel] > 0:
-                point = complex(optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]) * scale
+                point = complex(layout.xy[first + pixel, 0], layout.xy[first + pixel, 1]) * scale
                 along = in_frame(point - shape.cog, shape.axis, 1.0).real
                 delay = time[pixel] - shape.time - shape.time_slope * _within_image(along, shape)
                 band = _band(ring[pixel])
@@ -131,7 +131,7 @@ def _within_image(along: float, shape: np.record) -> float:
 
 @kernel
 def describe_nodes(
-    optics: Optics,
+    layout: LayoutArrays,
     images: Images,
     cleaned: Cleaned,
     shapes: np.ndarray,
@@ -142,28 +142,28 @@ def describe_nodes(
     stereo_frame: bool,
 ) -> tuple[np.ndarray, ...]:
     """The `FEATURES` of each node, and the edges with their direction in the image's frame."""
-    n_nodes, width = len(pixels), optics.neighbours.shape[1]
+    n_nodes, width = len(pixels), layout.neighbours.shape[1]
     x = np.zeros((n_nodes, N_FEATURES), np.float32)
     edge_ptr, source = np.zeros(n_nodes + 1, np.int64), np.empty(n_nodes * width, np.int64)
     direction = np.empty((n_nodes * width, 2), np.float32)
-    node_of = np.full(len(optics.xy), -1, np.int64)
+    node_of = np.full(len(layout.xy), -1, np.int64)
     points = np.empty(n_nodes, np.complex128)
     n_edges = 0
     for graph in range(len(shapes)):
         shape = shapes[graph]
-        start, first = images.ptr[shape.image], optics.first_pixel[shape.telescope]
-        scale = optics.degrees_per_m[shape.telescope]
-        pitch = optics.pitch[shape.telescope] * scale
+        start, first = images.ptr[shape.image], layout.first_pixel[shape.telescope]
+        scale = layout.degrees_per_m[shape.telescope]
+        pitch = layout.pitch[shape.telescope] * scale
         for node in range(node_ptr[graph], node_ptr[graph + 1]):
             node_of[pixels[node]] = node
             row = first + pixels[node]
-            point = complex(optics.xy[row, 0], optics.xy[row, 1]) * scale
-            points[node] = in_frame(point - shape.cog, shape.axis, shape.hand)
+            point = complex(layout.xy[row, 0], layout.xy[row, 1]) * scale
+            points[node] = in_frame(point - shape.cog, shape.axis, shape.parity)
 
         for node in range(node_ptr[graph], node_ptr[graph + 1]):
             pixel, point, around = pixels[node], points[node], 0.0
             for column in range(width):
-                other = optics.neighbours[first + pixel, column]
+                other = layout.neighbours[first + pixel, column]
                 if other < 0 or not (faint_light or cleaned.ring[start + other] < BEYOND):
                     continue
                 around += images.charge[start + other]
@@ -183,7 +183,7 @@ def describe_nodes(
             out[5] = abs(out[4])
             out[6], out[7] = squash(point.real / shape.length), squash(point.imag / shape.width)
             out[8], out[9] = min(ring, 5), np.sqrt(np.sqrt(max(around + 8, 0.0)))
-            out[10], out[11] = optics.on_border[first + pixel], np.sqrt(np.sqrt(1 + support[node]))
+            out[10], out[11] = layout.on_border[first + pixel], np.sqrt(np.sqrt(1 + support[node]))
             delay = images.time[start + pixel] - shape.time
             if not np.isnan(delay):
                 delay = max(-100.0, min(delay, 100.0))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from ..layout import Layout
+from ..data.layout import Layout
 from .batch import Graphs
 
 

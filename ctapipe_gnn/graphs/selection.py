@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import kernel
-from ..events import Events
+from ..core.compiled import kernel
+from ..data.events import Events
 from .cleaning import Cleaned
 
 # A sum of rounded charges that should equal the cut must not fail it by its last bit.

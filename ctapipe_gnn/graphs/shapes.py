@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..compiled import kernel
-from ..events import Images
-from ..layout import Optics
+from ..core.compiled import kernel
+from ..data.events import Images
+from ..data.layout import LayoutArrays
 from .cleaning import Cleaned
 
 _LOWEST_NOISE_PE = 0.3
@@ -22,7 +22,7 @@ SHAPE = np.dtype(
         ("cog", "c16"),
         ("axis", "c16"),
         # +1 or -1: to which side of the axis "across" counts
-        ("hand", "f8"),
+        ("parity", "f8"),
         ("length", "f8"),
         ("width", "f8"),
         ("skewness", "f8"),
@@ -38,10 +38,10 @@ SHAPE = np.dtype(
 
 
 @kernel
-def in_frame(vector: complex, axis: complex, hand: float) -> complex:
+def in_frame(vector: complex, axis: complex, parity: float) -> complex:
     """A vector's parts along and across an axis."""
     turned = vector * axis.conjugate()
-    return complex(turned.real, hand * turned.imag)
+    return complex(turned.real, parity * turned.imag)
 
 
 @kernel
@@ -52,30 +52,30 @@ def squash(value: float) -> float:
 
 @kernel
 def measure_shapes(
-    optics: Optics, images: Images, cleaned: Cleaned, chosen: np.ndarray, use_times: bool
+    layout: LayoutArrays, images: Images, cleaned: Cleaned, chosen: np.ndarray, use_times: bool
 ) -> np.ndarray:
     """The `SHAPE` of each chosen image, its axis pointing to the longer tail."""
     shapes = np.zeros(len(chosen), SHAPE)
-    points = np.empty(len(optics.xy), np.complex128)
-    charge, time = np.empty(len(optics.xy)), np.empty(len(optics.xy))
+    points = np.empty(len(layout.xy), np.complex128)
+    charge, time = np.empty(len(layout.xy)), np.empty(len(layout.xy))
     for graph, image in enumerate(chosen):
         shape, tel, start = shapes[graph], images.telescope[image], images.ptr[image]
         shape.image, shape.telescope, shape.size = image, tel, cleaned.size[image]
         shape.noise = max(cleaned.noise[image], _LOWEST_NOISE_PE)
-        first, scale = optics.first_pixel[tel], optics.degrees_per_m[tel]
+        first, scale = layout.first_pixel[tel], layout.degrees_per_m[tel]
         ring, n = cleaned.ring[start : images.ptr[image + 1]], 0
         for pixel in range(len(ring)):
             if ring[pixel] == 0:
                 points[n] = (
-                    complex(optics.xy[first + pixel, 0], optics.xy[first + pixel, 1]) * scale
+                    complex(layout.xy[first + pixel, 0], layout.xy[first + pixel, 1]) * scale
                 )
                 charge[n], time[n] = images.charge[start + pixel], images.time[start + pixel]
                 shape.peak = max(shape.peak, charge[n])
-                shape.leakage += optics.on_border[first + pixel] * charge[n] / shape.size
+                shape.leakage += layout.on_border[first + pixel] * charge[n] / shape.size
                 shape.cog += points[n] * (charge[n] / shape.size)
                 n += 1
         shape.n_pixels, shape.time = n, np.nan
-        _moments(shape, points[:n], charge, optics.pitch[tel] * scale)
+        _moments(shape, points[:n], charge, layout.pitch[tel] * scale)
         if use_times and cleaned.has_times[image]:
             _time_gradient(shape, points[:n], charge, time)
     return shapes

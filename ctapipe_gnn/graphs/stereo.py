@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import kernel
-from ..layout import Optics
+from ..core.compiled import kernel
+from ..data.layout import LayoutArrays
 from .shapes import in_frame, squash
 
 #: An image hears from itself and the brightest others, so cost grows linearly with multiplicity.
@@ -33,7 +33,7 @@ class Stereo(NamedTuple):
 
 @kernel
 def relate_images(
-    optics: Optics,
+    layout: LayoutArrays,
     shapes: np.ndarray,
     graph_ptr: np.ndarray,
     image_axes: np.ndarray,
@@ -60,7 +60,7 @@ def relate_images(
             turn = turn / max(abs(turn), 1e-12)
             cog[i] = shape.cog * turn + _project(image_axes[i, 2], axes) * (180 / np.pi)
             axis[i] = shape.axis * turn
-            place[i] = _project(optics.position[shape.telescope], axes) / _UNIT_M
+            place[i] = _project(layout.position[shape.telescope], axes) / _UNIT_M
             elongation = 1.001 - shape.width / shape.length
             weight[i] = shape.size * elongation**2 / (1 + 20 * shape.leakage)
 
@@ -73,9 +73,9 @@ def relate_images(
             if in_frame(cog[i] - source, axis[i], 1.0).real < 0:
                 axis[i], shape.axis = -axis[i], -shape.axis
                 shape.skewness, shape.time_slope = -shape.skewness, -shape.time_slope
-            shape.source = in_frame(source - cog[i], axis[i], shape.hand)
-            shape.impact = in_frame(core - place[i], axis[i], shape.hand)
-            for row, vector in enumerate((source, axis[i], axis[i] * 1j * shape.hand)):
+            shape.source = in_frame(source - cog[i], axis[i], shape.parity)
+            shape.impact = in_frame(core - place[i], axis[i], shape.parity)
+            for row, vector in enumerate((source, axis[i], axis[i] * 1j * shape.parity)):
                 out.frame[i, row, 0], out.frame[i, row, 1] = vector.real, vector.imag
 
         brightest = _brightest(shapes, start, stop)
@@ -89,12 +89,12 @@ def relate_images(
 
         for tel in range(silent.shape[1]):
             if silent[event, tel]:
-                spot = _project(optics.position[tel], axes) / _UNIT_M
+                spot = _project(layout.position[tel], axes) / _UNIT_M
                 for i in range(start, stop):
                     _add_silent(
-                        in_frame(spot - place[i], axis[i], shapes[i].hand),
+                        in_frame(spot - place[i], axis[i], shapes[i].parity),
                         abs(spot - core),
-                        np.sqrt(optics.mirror_area[tel] / optics.mirror_area[shapes[i].telescope]),
+                        np.sqrt(layout.mirror_area[tel] / layout.mirror_area[shapes[i].telescope]),
                         out.silent_features[i],
                     )
     return out
@@ -144,10 +144,10 @@ def _describe_pair(
     j: int,
     out: np.ndarray,
 ) -> None:
-    hand = shapes[i].hand
-    baseline = in_frame(place[j] - place[i], axis[i], hand)
-    shift = in_frame(cog[j] - cog[i], axis[i], hand)
-    other = in_frame(axis[j], axis[i], hand)
+    parity = shapes[i].parity
+    baseline = in_frame(place[j] - place[i], axis[i], parity)
+    shift = in_frame(cog[j] - cog[i], axis[i], parity)
+    other = in_frame(axis[j], axis[i], parity)
     over_sine = other.imag / (other.imag**2 + 0.003)
     # Light from one point shifts along the baseline, the more the lower that point is.
     parallax = shift * baseline.conjugate() / (abs(baseline) ** 2 + 0.01)

@@ -11,9 +11,9 @@ from ctapipe.core import Provenance
 from ctapipe.io import DataWriter, SimTelEventSource
 from traitlets.config import Config
 
-from ..parallel import calls_behind
+from ..core.parallel import calls_behind
 from .dl2 import quiet_pytables
-from .event_source import SourceReader
+from .layouts.event_source import SourceReader
 
 #: PyTables has two buffers of 16 MB for each table, and an array may have hundreds of tables.
 _BUFFER_BYTES = 2**19

@@ -20,8 +20,8 @@ from ctapipe.io import write_table
 from ctapipe.io.hdf5tableio import get_column_attrs, get_node_meta
 from numpy.lib.recfunctions import repack_fields
 
-from ..containers import GROUPS, SUBARRAY_CONTAINERS, TELESCOPE_CONTAINERS
 from ..errors import InputError
+from .containers import GROUPS, SUBARRAY_CONTAINERS, TELESCOPE_CONTAINERS
 from .rows import Rows
 
 Columns = dict[str, np.ndarray]

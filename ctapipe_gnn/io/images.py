@@ -4,7 +4,7 @@ import numpy as np
 import tables
 from ctapipe.io.hdf5tableio import get_column_attrs
 
-from ..compiled import kernel
+from ..core.compiled import kernel
 from ..errors import InputError
 from .alignment import events_of_rows, ids_of
 from .reader import no_images

@@ -8,8 +8,16 @@ import numpy as np
 from ctapipe.coordinates import CameraFrame, EngineeringCameraFrame, TelescopeFrame
 from ctapipe.instrument import CameraGeometry, SubarrayDescription, TelescopeDescription
 
+from ..data.layout import (
+    MAX_PIXELS,
+    MAX_TELESCOPES,
+    Cuts,
+    Layout,
+    Telescope,
+    TelescopeType,
+    neighbour_table,
+)
 from ..errors import InputError
-from ..layout import MAX_PIXELS, MAX_TELESCOPES, Cuts, Kind, Layout, Telescope, neighbour_table
 
 
 def layouts_of(
@@ -28,7 +36,7 @@ def layouts_of(
         raise InputError(
             f"The array has no telescope {missing[0]}. Choose the allowed ones from {tel_ids}."
         )
-    kinds: dict[tuple[int, int], Kind] = {}
+    kinds: dict[tuple[int, int], TelescopeType] = {}
     used, others = [], []
     for tel_id in tel_ids:
         description = subarray.tel[tel_id]
@@ -52,7 +60,7 @@ def layouts_of(
     return Layout(tuple(used)), Layout(tuple(others))
 
 
-def _kind_of(description: TelescopeDescription, known: Collection[Kind]) -> Kind:
+def _kind_of(description: TelescopeDescription, known: Collection[TelescopeType]) -> TelescopeType:
     optics = description.optics
     nominal, effective = optics.equivalent_focal_length, optics.effective_focal_length
     focal_length = effective if np.isfinite(effective) and effective > 0 else nominal
@@ -63,7 +71,7 @@ def _kind_of(description: TelescopeDescription, known: Collection[Kind]) -> Kind
     if neighbours is None:
         pixel, neighbour = geometry.neighbor_matrix_sparse.nonzero()
         neighbours = neighbour_table(pixel, neighbour, len(pixels))
-    kind = Kind(
+    kind = TelescopeType(
         name=str(description.camera.name),
         pixels=pixels.astype(np.float64),
         neighbours=neighbours,

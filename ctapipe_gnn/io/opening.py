@@ -13,10 +13,10 @@ from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io.hdf5eventsource import COMPATIBLE_DATA_MODEL_VERSIONS
 from traitlets.config import Config
 
+from ..core.files import PathLike
 from ..errors import InputError
-from ..files import PathLike
-from .dl1 import DL1Reader
-from .event_source import SourceReader
+from .layouts.dl1 import DL1Reader
+from .layouts.event_source import SourceReader
 from .reader import Reader, naming, reading
 
 _VERSION = "CTA PRODUCT DATA MODEL VERSION"

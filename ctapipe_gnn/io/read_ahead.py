@@ -7,7 +7,7 @@ from typing import Any
 
 from ctapipe.io import EventSource, SimTelEventSource
 
-from ..parallel import map_ahead
+from ..core.parallel import map_ahead
 
 _BLOCK_BYTES = 4 * 2**20
 

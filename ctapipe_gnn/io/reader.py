@@ -9,9 +9,9 @@ import numpy as np
 from ctapipe.containers import EventType
 from ctapipe.instrument import SubarrayDescription
 
+from ..data.events import Events, blank_records
+from ..data.layout import Layout
 from ..errors import InputError
-from ..events import Events, blank_records
-from ..layout import Layout
 
 #: A chunk ends at about this many pixels, which bounds memory whatever the cameras.
 CHUNK_PIXELS = 1_500_000

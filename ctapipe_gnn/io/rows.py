@@ -10,7 +10,7 @@ import blosc2
 import numpy as np
 import tables
 
-from ..compiled import kernel
+from ..core.compiled import kernel
 
 _CHECKSUM_BYTES = 4
 

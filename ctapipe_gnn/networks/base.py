@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..events import slices_within
+from ..core.ragged import slices_within
 from ..graphs.batch import Graphs, Nodes
 from .sky_correction import SkyCorrection
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..events import owners
+from ..core.ragged import owners
 from ..graphs.batch import Graphs, Nodes
 from .base import Heads, Inputs, Network, Outputs
 from .ops import group_mean, max_pool, multiply

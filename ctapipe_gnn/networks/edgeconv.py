@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ..events import owners
+from ..core.ragged import owners
 from ..graphs.batch import Nodes
 from .base import Inputs
 from .dense import dense

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..compiled import kernel
-from ..events import owners
+from ..core.compiled import kernel
+from ..core.ragged import owners
 
 
 class Sparse(NamedTuple):

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..compiled import kernel
+from ..core.compiled import kernel
+from ..core.ragged import owners
 from ..errors import InputError
-from ..events import owners
 from ..graphs import lattice, stereo
 from ..graphs.batch import Graphs, Nodes
 from ..graphs.builder import N_IMAGE_FEATURES

@@ -10,10 +10,10 @@ from ctapipe.io import EventSource
 from tqdm import tqdm
 from traitlets import CUnicode
 
-from ..configuration import flattened
+from ..config.reading import flattened
+from ..config.settings import PRECISIONS
+from ..core.files import check_output, find_files
 from ..errors import InputError
-from ..files import check_output, find_files
-from ..settings import PRECISIONS
 from .base import GNNTool
 
 
@@ -108,7 +108,7 @@ class ApplyGNNTool(GNNTool):
         self.report(f"Wrote {self.output_path}: {n_scored} of {n_events} events scored")
 
     def _apply_many(self, options: dict[str, Any]) -> None:
-        from ..production import apply_files
+        from ..inference.production import apply_files
 
         outcomes = apply_files(
             self.model_path, self.files, self.output_dir, self.n_jobs, self.scheduler, **options

@@ -10,7 +10,7 @@ from pathlib import Path
 from ctapipe.core import Provenance, Tool, ToolConfigurationError
 
 from .. import __version__
-from ..configuration import check_name, check_names, read_config
+from ..config.reading import check_name, check_names, read_config
 from ..errors import InputError, MismatchWarning
 
 

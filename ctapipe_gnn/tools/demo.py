@@ -2,7 +2,7 @@
 
 from ctapipe.core import traits
 
-from ..files import check_output
+from ..core.files import check_output
 from .base import GNNTool
 
 

@@ -4,9 +4,9 @@ from dataclasses import fields
 
 from ctapipe.core import Provenance, traits
 
+from ..core.files import check_output, find_files
 from ..errors import InputError
 from ..evaluation.options import Options
-from ..files import check_output, find_files
 from .base import GNNTool
 
 _FALLBACK = "Where DL1 parameters stand in for a GNN's columns:"

@@ -2,8 +2,8 @@
 
 from ctapipe.core import Provenance, traits
 
+from ..core.files import check_output
 from ..errors import InputError
-from ..files import check_output
 from .base import GNNTool
 
 

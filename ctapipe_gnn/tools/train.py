@@ -8,9 +8,9 @@ from ctapipe.core import Provenance, traits
 from ctapipe.io import EventSource
 from traitlets import CUnicode
 
-from ..components import SECTIONS, TelescopeCuts
+from ..config.components import SECTIONS, TelescopeCuts
+from ..core.files import check_output
 from ..errors import InputError
-from ..files import check_output
 from ..trainer import GNNTrainer, curves_path
 from .base import GNNTool
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..config.settings import AugmentationSettings
+from ..core.parallel import map_ahead
+from ..data.sky import to_offsets
 from ..graphs.batch import Graphs
 from ..graphs.builder import GraphBuilder
-from ..graphs.sky import to_offsets
 from ..networks import Network
-from ..parallel import map_ahead
-from ..settings import AugmentationSettings
-from .augmentation import Augmented, augment
-from .dataset import Dataset
+from ..nights.augmentation import Augmented, augment
+from .store.dataset import Dataset
 
 Targets = dict[str, np.ndarray]
 

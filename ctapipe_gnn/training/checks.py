@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import ks_2samp
 
+from ..config.settings import AugmentationSettings
+from ..core.ragged import owners
+from ..data.events import shower_keys
+from ..data.layout import Layout
 from ..errors import InputError, MismatchWarning
-from ..events import owners, shower_keys
-from ..layout import Layout
 from ..model import Conditions
-from ..settings import AugmentationSettings
-from .dataset import Dataset, Index
+from .store.dataset import Dataset, Index
 
 #: Distributions are judged on this many events of each class at most.
 SAMPLE_EVENTS = 100_000

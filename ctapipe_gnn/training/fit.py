@@ -14,22 +14,22 @@ import torch
 from filelock import FileLock
 
 from .. import __version__
+from ..config.settings import TASKS, AugmentationSettings, GraphSettings, TrainingSettings
+from ..core.hardware import choose_device, keep_freed_memory, torch_threads
+from ..core.parallel import available_cores
 from ..errors import InputError
 from ..graphs.builder import GraphBuilder
-from ..hardware import choose_device, keep_freed_memory, torch_threads
 from ..model import Model
 from ..networks import build_network, network_class
 from ..networks.base import to_device
-from ..parallel import available_cores
-from ..settings import TASKS, AugmentationSettings, GraphSettings, TrainingSettings
 from . import checks
 from .batches import BatchMaker, in_batches
-from .dataset import Dataset
 from .lightning_setup import interruptible, make_trainer, quiet_lightning
 from .module import TrainingModule
 from .objective import Tensors, energy_bias, error_scales, figures
 from .sky import fit_sky_correction
 from .split import Split, split_showers
+from .store.dataset import Dataset
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ import lightning
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from ..hardware import has_bfloat16
-from ..settings import TrainingSettings
+from ..config.settings import TrainingSettings
+from ..core.hardware import has_bfloat16
 
 
 class _Checkpoint(lightning.Callback):

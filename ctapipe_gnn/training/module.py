@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..config.settings import TrainingSettings
 from ..networks import Network
 from ..networks.base import to_device
-from ..settings import TrainingSettings
 from .batches import BatchMaker, Loader, in_batches
 from .objective import Tensors, figures, losses, total_loss
 from .optimizer import make_optimizer

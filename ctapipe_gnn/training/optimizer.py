@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..settings import TrainingSettings
+from ..config.settings import TrainingSettings
 
 _MIN_SIDE = 16
 _MOMENTUM = 0.95

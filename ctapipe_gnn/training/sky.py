@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..config.settings import AugmentationSettings, TrainingSettings
 from ..networks import Network
 from ..networks.sky_correction import N_SKIES
-from ..settings import AugmentationSettings, TrainingSettings
 from .batches import BatchMaker, in_batches
 
 #: With fewer gammas, the correction would add more error than it removes.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..events import scramble
-from ..settings import TrainingSettings
+from ..config.settings import TrainingSettings
+from ..data.events import scramble
 
 
 class Split(NamedTuple):

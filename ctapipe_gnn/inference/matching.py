@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
-from .errors import InputError, MismatchWarning
-from .layout import Kind, Layout, Telescope
-from .model import Model
+from ..data.layout import Layout, Telescope, TelescopeType
+from ..errors import InputError, MismatchWarning
+from ..model import Model
 
 _SAME_PLACE_M = 1.0
 _SAME_PIXELS = 0.1  # of the pitch
@@ -80,7 +80,7 @@ def _distance(one: Telescope, other: Telescope) -> float:
     return float(np.linalg.norm(np.subtract(one.position, other.position)))
 
 
-def _difference(kind: Kind, known: Kind) -> str:
+def _difference(kind: TelescopeType, known: TelescopeType) -> str:
     """How two kinds differ, in words; empty if they do not."""
     if len(kind.pixels) != len(known.pixels):
         return f"{len(kind.pixels)} pixels, not {len(known.pixels)}"
@@ -106,7 +106,7 @@ def _unknown_kind(telescope: Telescope, layout: Layout) -> str:
     )
 
 
-def _in_frame_of(kind: Kind, known: Kind) -> Kind:
+def _in_frame_of(kind: TelescopeType, known: TelescopeType) -> TelescopeType:
     """The model's own camera, if the file's is that one turned or mirrored pixel for pixel.
 
     Files do not say in which frame a geometry is, nor by how much it was turned.

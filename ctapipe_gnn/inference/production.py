@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import tables
 from joblib import Parallel, delayed
 
-from .applying import apply_file
-from .errors import InputError, MismatchWarning
-from .io.dl2 import MODEL_ATTRIBUTE, nodes_with_prefix
-from .model_file import load_model
-from .parallel import available_cores, worth_processes
+from ..applying import apply_file
+from ..core.parallel import available_cores, worth_processes
+from ..errors import InputError, MismatchWarning
+from ..io.dl2 import MODEL_ATTRIBUTE, nodes_with_prefix
+from ..model_file import load_model
 
 # HDF5 is not safe on threads, and a Dask worker may run several tasks in one process.
 _ONE_FILE_AT_A_TIME = threading.Lock()

@@ -12,13 +12,13 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 from traitlets.config import Config
 
-from .components import TelescopeCuts
-from .errors import InputError
-from .graphs.builder import GraphBuilder
-from .io.instrument import layouts_of
-from .io.opening import open_input
-from .parallel import available_cores, worth_processes
-from .training.store import FORMAT_VERSION, write_shard
+from ...config.components import TelescopeCuts
+from ...core.parallel import available_cores, worth_processes
+from ...errors import InputError
+from ...graphs.builder import GraphBuilder
+from ...io.instrument import layouts_of
+from ...io.opening import open_input
+from .shard import FORMAT_VERSION, write_shard
 
 # Whatever else a configuration holds may change how events are read, calibrated or cut.
 _IRRELEVANT_SECTIONS = {

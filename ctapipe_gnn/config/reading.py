@@ -16,8 +16,8 @@ from ctapipe.core import Component
 from ctapipe.core.plugins import detect_and_import_plugins
 from traitlets.config import Config, Configurable
 
-from .errors import InputError
-from .files import PathLike
+from ..core.files import PathLike
+from ..errors import InputError
 
 ConfigLike = Mapping[str, Any] | PathLike | None
 

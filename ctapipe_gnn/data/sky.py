@@ -6,7 +6,7 @@ higher altitude (the camera's x), towards higher azimuth (its y), and along the 
 
 import numpy as np
 
-from ..compiled import kernel
+from ..core.compiled import kernel
 
 
 def pointing_axes(alt: np.ndarray, az: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ import pickle
 from collections.abc import Iterator
 from typing import IO
 
+from ..scorer import Scores
 from .predictions import Columns, joined
-from .scorer import Scores
 
 #: More events than this wait on disk.
 _BATCH_EVENTS = 50_000

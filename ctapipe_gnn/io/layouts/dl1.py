@@ -9,14 +9,15 @@ from ctapipe.instrument import FocalLengthKind, SubarrayDescription
 from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io import read_table
 
-from ..errors import InputError
-from ..events import Events, blank_records, pointers, slices_within
-from ..layout import Layout
-from .alignment import ID_COLUMNS, ids_of, truncated
-from .images import PIXEL_COLUMNS, ImageTable
-from .pointing import Pointings
-from .reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
-from .rows import Rows
+from ...core.ragged import pointers, slices_within
+from ...data.events import Events, blank_records
+from ...data.layout import Layout
+from ...errors import InputError
+from ..alignment import ID_COLUMNS, ids_of, truncated
+from ..images import PIXEL_COLUMNS, ImageTable
+from ..pointing import Pointings
+from ..reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
+from ..rows import Rows
 
 _ROWS_PER_READ = 50_000
 _MAX_CHUNK_EVENTS = 4096

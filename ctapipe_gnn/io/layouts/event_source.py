@@ -14,11 +14,12 @@ from ctapipe.containers import ArrayEventContainer
 from ctapipe.core import Component
 from ctapipe.io import DataLevel, EventSource
 
-from ..errors import InputError
-from ..events import RECORD, Events, blank_records, pointers
-from ..layout import Layout
-from .read_ahead import unpacking_ahead
-from .reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
+from ...core.ragged import pointers
+from ...data.events import RECORD, Events, blank_records
+from ...data.layout import Layout
+from ...errors import InputError
+from ..read_ahead import unpacking_ahead
+from ..reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
 
 _WAVEFORMS = (DataLevel.R1, DataLevel.DL0)
 _MAX_CHUNK_EVENTS = 64

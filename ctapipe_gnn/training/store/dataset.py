@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..errors import InputError
-from ..events import RECORD, Events, owners, pointers, shower_keys
-from ..layout import MAX_TELESCOPES, Kind, Layout, Telescope
+from ...core.ragged import owners, pointers
+from ...data.events import RECORD, Events, shower_keys
+from ...data.layout import MAX_TELESCOPES, Layout, Telescope, TelescopeType
+from ...data.roles import select_role
+from ...errors import InputError
 from .disk_rows import DiskRows
-from .roles import select_role
-from .store import IMAGE, Shard
+from .shard import IMAGE, Shard
 
 _BYTES_PER_PIXEL = 4
 #: an event's record, and where its pixels, images and silent telescopes are
@@ -34,7 +35,7 @@ class _Union:
     """Collects the distinct telescopes of many layouts."""
 
     def __init__(self) -> None:
-        self.kinds: list[Kind] = []
+        self.kinds: list[TelescopeType] = []
         self.telescopes: dict[tuple[object, ...], Telescope] = {}
         self.numbers: dict[tuple[object, ...], int] = {}
 

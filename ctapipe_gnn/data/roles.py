@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import InputError
-from ..events import NO_PRIMARY
+from .events import NO_PRIMARY
 
 GAMMA = 0
 # sim_telarray labels flashers and lasers as gammas of next to no energy.

@@ -11,7 +11,7 @@ MAX_TELESCOPES = 1_000
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class TelescopeType:
     """A camera behind a mirror. The name serves messages only."""
 
     name: str
@@ -36,7 +36,7 @@ class Kind:
         """Sorted distances from the centre: the same however pixels are turned or numbered."""
         return np.sort(np.hypot(*self.pixels.T))
 
-    def equals(self, other: "Kind") -> bool:
+    def equals(self, other: "TelescopeType") -> bool:
         return self is other or (
             (self.focal_length, self.mirror_area) == (other.focal_length, other.mirror_area)
             and np.array_equal(self.pixels, other.pixels)
@@ -58,14 +58,14 @@ class Telescope:
     """One telescope; its position is in ctapipe's ground frame, in m."""
 
     tel_id: int
-    kind: Kind
+    kind: TelescopeType
     position: tuple[float, ...]
     cuts: Cuts = Cuts()
     #: the lowest, the usual and the highest pixel noise that a model was trained for, in p.e.
     noise: tuple[float, ...] = (1.0, 1.0, 1.0)
 
 
-class Optics(NamedTuple):
+class LayoutArrays(NamedTuple):
     """A layout as kernels read it. Pixel rows hold one kind after the other."""
 
     xy: np.ndarray
@@ -94,7 +94,7 @@ class Layout:
         return len(self.telescopes)
 
     @cached_property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[TelescopeType]:
         return list(dict.fromkeys(telescope.kind for telescope in self.telescopes))
 
     @cached_property
@@ -122,10 +122,10 @@ class Layout:
         }
 
     @cached_property
-    def optics(self) -> Optics:
+    def arrays(self) -> LayoutArrays:
         kinds, index = self.kinds, self.kind_index
         counts = [(kind.neighbours >= 0).sum(axis=1) for kind in kinds]
-        return Optics(
+        return LayoutArrays(
             xy=np.ascontiguousarray(np.concatenate([kind.pixels for kind in kinds]), np.float64),
             neighbours=stack_padded([kind.neighbours for kind in kinds]),
             neighbour_of=stack_padded([_transposed(kind.neighbours) for kind in kinds]),
@@ -157,7 +157,7 @@ class Layout:
     def from_stored(cls, name: str, values: dict[str, Any], arrays: Any) -> "Layout":
         """The inverse of `to_stored`."""
         kinds = [
-            Kind(
+            TelescopeType(
                 pixels=arrays[f"{name}.{number}.pixels"],
                 neighbours=arrays[f"{name}.{number}.neighbours"],
                 **kind,

@@ -4,10 +4,10 @@ import numpy as np
 from astropy.table import Table
 from scipy.special import expit
 
-from .compiled import kernel
-from .graphs.selection import Selection
-from .graphs.sky import pointing_axes, to_alt_az, to_vectors
-from .model import Model
+from ..core.compiled import kernel
+from ..data.sky import pointing_axes, to_alt_az, to_vectors
+from ..graphs.selection import Selection
+from ..model import Model
 
 Columns = dict[str, np.ndarray]
 FIELDS = {

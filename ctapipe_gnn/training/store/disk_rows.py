@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from ..events import pointers
+from ...core.ragged import pointers
 
 _ROWS_PER_BLOCK = 100_000
 

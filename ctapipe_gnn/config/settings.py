@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .errors import InputError
+from ..errors import InputError
 
 PRECISIONS = ("float32", "bfloat16")
 TASKS = ("particle_type", "energy", "direction")

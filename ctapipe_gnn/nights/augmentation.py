@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import kernel
-from ..events import Events, Images
-from ..settings import AugmentationSettings
+from ..config.settings import AugmentationSettings
+from ..core.compiled import kernel
+from ..data.events import Events, Images
 
 # Reading random numbers from tables, at a random offset, is many times faster than drawing them.
 _TABLE = 2**14

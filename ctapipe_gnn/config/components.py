@@ -5,8 +5,8 @@ from typing import Any
 
 from ctapipe.core import Component, TelescopeComponent, traits
 
+from ..data.layout import Cuts
 from . import settings
-from .layout import Cuts
 
 _TRAITS = {bool: traits.Bool, int: traits.Int, float: traits.Float, str: traits.Unicode}
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
-from .errors import InputError
+from ..errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

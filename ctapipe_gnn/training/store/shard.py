@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..events import RECORD, Events
-from ..files import atomic_output
-from ..graphs.builder import GraphBuilder
-from ..layout import Layout
-from ..parallel import map_ahead
+from ...core.files import atomic_output
+from ...core.parallel import map_ahead
+from ...data.events import RECORD, Events
+from ...data.layout import Layout
+from ...graphs.builder import GraphBuilder
 
 FORMAT_VERSION = 1
 #: Larger events are left out of training, where one would decide the memory of its batch.

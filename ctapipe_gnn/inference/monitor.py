@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .errors import InputError, MismatchWarning
-from .graphs.builder import Inspected
-from .graphs.sky import pointing_axes
-from .layout import Layout
-from .model import Model
+from ..data.layout import Layout
+from ..data.sky import pointing_axes
+from ..errors import InputError, MismatchWarning
+from ..graphs.builder import Inspected
+from ..model import Model
 
 _NOISE_MARGIN = 1.2
 _NOISE_IMAGES = 50
@@ -64,7 +64,7 @@ def observe(model: Model, inspected: Inspected) -> tuple[np.ndarray, Observation
     )
 
 
-class Watch:
+class DataMonitor:
     """Follows a file or a stream of events, and reports each kind of trouble once."""
 
     def __init__(self, model: Model, layout: Layout):

@@ -1,0 +1,1 @@
+"""Settings, and reading them from files."""

@@ -1,0 +1,1 @@
+"""What every step needs: compiled kernels, threads, hardware, safe files, ragged arrays."""

@@ -1,0 +1,1 @@
+"""Events, telescopes and directions, as plain arrays."""

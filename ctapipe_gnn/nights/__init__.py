@@ -1,0 +1,1 @@
+"""The state of sky and cameras: measuring it, and imposing it on simulations."""

@@ -1,0 +1,1 @@
+"""The graph store: selected events on disk, and reading them back."""
