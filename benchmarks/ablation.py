@@ -3,7 +3,7 @@
     python benchmarks/ablation.py RUNS benchmarks/ablation.yaml --jobs 14 --cache /tmp/ablation
 
 RUNS is a folder of the shower library's .npz runs; the last quarter of each primary is held out.
-The YAML file gives each variant's changes to the defaults. Needs no ctapipe.
+The YAML file gives each variant's changes to the defaults.
 """
 
 import argparse
@@ -21,10 +21,11 @@ from library import SELECTIONS, library_events, library_layout
 from ctapipe_gnn.config.settings import AugmentationSettings, GraphSettings, TrainingSettings
 from ctapipe_gnn.data.layout import Layout
 from ctapipe_gnn.evaluation.metrics import auroc, passing_at
-from ctapipe_gnn.graphs.builder import GraphBuilder
+from ctapipe_gnn.graphs.styles import BUILDERS
 from ctapipe_gnn.model_file import save_model
 from ctapipe_gnn.training.batches import BatchMaker, in_batches
-from ctapipe_gnn.training.fit import Recipe, fit
+from ctapipe_gnn.training.fit import fit
+from ctapipe_gnn.training.recipe import Recipe
 from ctapipe_gnn.training.store.dataset import Dataset
 from ctapipe_gnn.training.store.shard import read_shard, write_shard
 
@@ -44,7 +45,7 @@ def shard_of(run, selection, night, cache):
     path = cache / f"{run.stem}.{selection}.{night}.shard"
     if not path.exists():
         layout = library_layout(SELECTIONS[selection])
-        builder = GraphBuilder("lattice", selection == "mono", GraphSettings())
+        builder = BUILDERS["lattice"](selection == "mono", GraphSettings())
         events = library_events(run, layout, **NIGHTS[night])
         write_shard(path, [events], (layout, Layout(())), builder)
     return path

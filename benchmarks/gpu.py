@@ -1,4 +1,4 @@
-"""Training and scoring rates on a GPU, and its scores against the CPU's. Needs no ctapipe.
+"""Training and scoring rates on a GPU, and its scores against the CPU's.
 
 python benchmarks/gpu.py RUNS --cache /tmp/ablation
 """
@@ -15,7 +15,8 @@ from scipy.special import expit
 from ctapipe_gnn.config.settings import AugmentationSettings, GraphSettings, TrainingSettings
 from ctapipe_gnn.core.parallel import map_ahead
 from ctapipe_gnn.training.batches import BatchMaker, in_batches
-from ctapipe_gnn.training.fit import Recipe, fit
+from ctapipe_gnn.training.fit import fit
+from ctapipe_gnn.training.recipe import Recipe
 
 PUBLISHED = dict(graphs=GraphSettings(rings=4), augmentation=AugmentationSettings(share=0))
 

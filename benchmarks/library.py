@@ -1,4 +1,4 @@
-"""Runs of the shower library as `Events`, without ctapipe, for machines that have only torch."""
+"""Runs of the shower library as `Events`, without a file in between."""
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -13,19 +13,19 @@ SELECTIONS = {"stereo": (1, 2, 3, 4), "mono": (5,), "hybrid": (1, 2, 3, 4, 5)}
 
 
 def library_layout(tel_ids):
-    kinds = {}
+    types = {}
     for name, camera in array.CAMERAS.items():
         pixels = array.pixel_positions(name)
         pairs = cKDTree(pixels).query_pairs(1.2 * array.PITCH, output_type="ndarray")
         neighbours = neighbour_table(*np.concatenate([pairs, pairs[:, ::-1]]).T, len(pixels))
         focal_length = camera.focal_length
-        kinds[name] = TelescopeType(
+        types[name] = TelescopeType(
             name, pixels, neighbours, focal_length, focal_length, camera.mirror_area
         )
     return Layout(
         tuple(
             Telescope(
-                n, kinds[tel.camera], (tel.x, tel.y, 0.0), Cuts(min_size_pe=80 if n == 5 else 60)
+                n, types[tel.camera], (tel.x, tel.y, 0.0), Cuts(min_size_pe=80 if n == 5 else 60)
             )
             for n, tel in array.TELESCOPES.items()
             if n in tel_ids
@@ -39,12 +39,14 @@ def library_events(path, layout, nsb=1.0, efficiency=1.0, dead=0.0):
     event, telescope = np.nonzero(triggered)
     ptr = pointers(layout.n_pixels[telescope])
     charge, time = np.empty((2, ptr[-1]), np.float32)
-    for number, kind in enumerate(layout.kinds):
-        light, rng = run.light[kind.name], np.random.default_rng([run.obs_id, number])
-        _, charges, times = measure(light, nsb * array.CAMERAS[kind.name].nsb_pe, efficiency, rng)
+    for number, tel_type in enumerate(layout.types):
+        light, rng = run.light[tel_type.name], np.random.default_rng([run.obs_id, number])
+        _, charges, times = measure(
+            light, nsb * array.CAMERAS[tel_type.name].nsb_pe, efficiency, rng
+        )
         charges[:, rng.random(charges.shape[1]) < dead] = 0
-        starts = ptr[:-1][layout.kind_index[telescope] == number]
-        pixels = spans(starts, np.full(len(starts), len(kind.pixels)))
+        starts = ptr[:-1][layout.type_index[telescope] == number]
+        pixels = spans(starts, np.full(len(starts), len(tel_type.pixels)))
         used = np.isin(light.tel_ids, layout.tel_ids)
         charge[pixels], time[pixels] = charges[used].round(1).ravel(), times[used].ravel()
 

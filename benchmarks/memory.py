@@ -21,9 +21,11 @@ from traitlets.config import Config
 
 import ctapipe_gnn
 from ctapipe_gnn.config.settings import TrainingSettings
+from ctapipe_gnn.core.process import take_over_process
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
-from ctapipe_gnn.training.fit import Recipe, fit
+from ctapipe_gnn.training.fit import fit
+from ctapipe_gnn.training.recipe import Recipe
 from ctapipe_gnn.training.store.dataset import Dataset
 from ctapipe_gnn.training.store.filling import fill_store
 from ctapipe_gnn.training.store.shard import read_shard
@@ -31,6 +33,7 @@ from ctapipe_gnn.training.store.shard import read_shard
 
 def _measured(function, arguments):
     warnings.simplefilter("ignore")
+    take_over_process()  # as the tools do
     taken = seconds(function, *arguments)
     peak = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
     return f"{taken:.1f} s | {peak / 1024:.0f} MB"
@@ -80,7 +83,7 @@ def main():
     for n_events in args.production:
         with tempfile.TemporaryDirectory() as name:
             folder, files = Path(name), [args.gamma, args.proton]
-            shards = fill_store(folder, files, Recipe().builder, tel_ids, Config())
+            shards = fill_store(folder, files, Selector(Recipe().builder, tel_ids, Config(), []))
             job = f"train for a minute on {n_events:,} stored events"
             row(job, train_production, shards, n_events, folder, huge_pages=True)
 

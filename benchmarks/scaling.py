@@ -16,7 +16,8 @@ from scipy.spatial import cKDTree
 from timing import first_events
 
 import ctapipe_gnn
-from ctapipe_gnn.core.hardware import keep_freed_memory, torch_threads
+from ctapipe_gnn.core.hardware import torch_threads
+from ctapipe_gnn.core.process import keep_freed_memory
 from ctapipe_gnn.data.layout import Layout, neighbour_table
 
 
@@ -50,14 +51,16 @@ def with_silent_telescopes(events, n_telescopes):
 
 def with_large_cameras(events, copies):
     """Each camera amid copies of itself that see only noise."""
-    kind = events.layout.kinds[0]
-    pixels = np.concatenate([kind.pixels + 3 * kind.radii[-1] * n for n in range(copies)])
-    pairs = cKDTree(pixels).query_pairs(1.2 * kind.pitch, output_type="ndarray")
+    tel_type = events.layout.types[0]
+    pixels = np.concatenate([tel_type.pixels + 3 * tel_type.radii[-1] * n for n in range(copies)])
+    pairs = cKDTree(pixels).query_pairs(1.2 * tel_type.pitch, output_type="ndarray")
     neighbours = neighbour_table(*np.concatenate([pairs, pairs[:, ::-1]]).T, len(pixels))
-    large = replace(kind, pixels=pixels, neighbours=neighbours)
-    layout = Layout(tuple(replace(tel, kind=large) for tel in events.layout.telescopes))
-    charge, time = (a.reshape(-1, len(kind.pixels)) for a in (events.charge, events.time))
-    noise = np.random.default_rng(0).normal(0, 0.9, (len(charge), len(pixels) - len(kind.pixels)))
+    large = replace(tel_type, pixels=pixels, neighbours=neighbours)
+    layout = Layout(tuple(replace(tel, type=large) for tel in events.layout.telescopes))
+    charge, time = (a.reshape(-1, len(tel_type.pixels)) for a in (events.charge, events.time))
+    noise = np.random.default_rng(0).normal(
+        0, 0.9, (len(charge), len(pixels) - len(tel_type.pixels))
+    )
     charge = np.hstack([charge, noise], dtype=np.float32).ravel()
     return replace(events, layout=layout, charge=charge, time=np.tile(time, copies).ravel())
 

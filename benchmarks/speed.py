@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from torch_geometric.data import Batch
 
 import ctapipe_gnn
 from ctapipe_gnn.core.parallel import available_cores
+from ctapipe_gnn.core.process import take_over_process
 from ctapipe_gnn.graphs.pyg import to_data_list
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.reconstructor import GNNReconstructor
@@ -53,7 +55,7 @@ def in_own_process(function, *arguments, **environment):
 def plain_rates(name, paths):
     """Scoring and training rates of plain PyG on ready-made batches, in a process of its own.
 
-    The package tunes its process's memory allocator, which a user of plain PyG would not have.
+    A tool tunes its process's memory allocator, which a user of plain PyG would not have.
     """
     model = ctapipe_gnn.load_model(f"{name}.safetensors")
     graphs = []
@@ -89,6 +91,7 @@ def plain_rates(name, paths):
 def training_rate(name, args):
     """Train for a while; the rate is that of the steps after the first few, loading included."""
     warnings.simplefilter("ignore")
+    take_over_process()
     step, moments = TrainingModule.training_step, []
 
     def timed(module, batch, index):
@@ -128,7 +131,7 @@ def applying_rate(name, paths):
 def graph_rates(path):
     model = ctapipe_gnn.load_model("tagconv.safetensors")
     events = first_events(model, path).as_mono()
-    builder = ctapipe_gnn.graphs.builder.GraphBuilder("knn", True, model.builder.settings)
+    builder = replace(model.builder, mono=True)
     with open_input(path) as reader:
         geometries = [reader.subarray.tel[n].camera.geometry for n in events.layout.tel_ids]
 
@@ -142,7 +145,7 @@ def graph_rates(path):
             if mask.any():
                 for _ in range(4):
                     mask = dilate(geometries[index], mask)
-                points = events.layout.telescopes[index].kind.pixels[mask & (image >= 0)]
+                points = events.layout.telescopes[index].type.pixels[mask & (image >= 0)]
                 cKDTree(points).query(points, 7)
 
     return [len(events) / min(seconds(work) for _ in range(5)) for work in (ours, theirs)]
@@ -200,6 +203,7 @@ def main():
     args = parser.parse_args()
     paths = [args.gamma, args.proton]
     warnings.simplefilter("ignore")
+    take_over_process()  # as the tools do
     torch.set_num_threads(available_cores())
     print(f"{available_cores()} cores, torch {torch.__version__}\n")
     print("| Path | Ours | Baseline | Unit | Ratio |\n|---|---|---|---|---|")

@@ -2,7 +2,7 @@
 
 import time
 
-import ctapipe_gnn
+from ctapipe_gnn.inference.matching import layout_for
 from ctapipe_gnn.io.opening import open_input
 
 
@@ -14,7 +14,7 @@ def seconds(function, *args, **kwargs):
 
 def first_events(model, path, chunk_size=None):
     with open_input(path) as reader:
-        layout = ctapipe_gnn.Scorer(model, reader.subarray).layout
+        layout = layout_for(model, reader.subarray)
         return next(reader.chunks(layout, chunk_size)).events
 
 

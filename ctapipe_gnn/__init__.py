@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Every ctapipe tool imports this package, so nothing heavy loads before it is asked for.
 _EXPORTS = {
     "InputError": "errors",
     "Model": "model",
     "load_model": "model_file",
-    "Scorer": "scoring",
+    "Scorer": "scorer",
     "score_file": "scoring",
     "event_graphs": "scoring",
     "apply_file": "applying",

@@ -1,26 +1,27 @@
 """From one input file to one DL2 file."""
 
-import shutil
-from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterable
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import tables
 
+from .config.checking import APPLYING
 from .config.reading import ConfigLike, to_config
-from .core.files import PathLike, atomic_output, check_output, flush_to_disk
+from .config.settings import TASKS
+from .core.files import PathLike, atomic_output, check_output, find_files
 from .core.parallel import available_cores
+from .errors import InputError
+from .inference.chunks import score_chunks
+from .inference.signature import job_signature
 from .inference.spool import Spool
-from .io.calibrated import writing_events
-from .io.dl2 import check_prefix, check_written, copy_without_images, write_scores
-from .io.layouts.dl1 import DL1Reader
-from .io.layouts.event_source import SourceReader
+from .io.dl2 import JOB_ATTRIBUTE, MODEL_ATTRIBUTE, check_prefix, check_written, write_scores
 from .io.opening import open_input
+from .io.reader import Copy
 from .model import Model
 from .scorer import Scorer
-from .scoring import as_model, score_chunks
+from .scoring import as_model
 
 
 def apply_file(
@@ -30,41 +31,58 @@ def apply_file(
     *,
     prefix: str = "GNN",
     write_images: bool = True,
+    output_format: str = "ctapipe",
     overwrite: bool = False,
     allowed_tels: Collection[int] | None = None,
     chunk_size: int | None = None,
     device: str = "auto",
     precision: str = "float32",
     n_threads: int | None = None,
+    allow_mismatch: bool = False,
+    monitoring: PathLike | Iterable[PathLike] = (),
     focal_length_choice: str | None = None,
     config: ConfigLike = None,
 ) -> tuple[int, int]:
     """Write the input's content and the model's scores to a new DL2 file.
 
-    ``write_images=False`` leaves the camera images out; the other options are those of
-    `score_file`. Returns the numbers of events and of scored events.
+    ``write_images=False`` leaves the camera images out. ``output_format="lstchain"`` turns
+    lstchain's DL1 into its own DL2. The other options are those of `score_file`. Returns the
+    numbers of events and of scored events.
     """
-    check_output(output, [input] if isinstance(model, Model) else [input, model], overwrite)
+    monitoring = find_files(monitoring)
+    inputs = [input, *monitoring] if isinstance(model, Model) else [input, *monitoring, model]
+    check_output(output, inputs, overwrite)
     check_prefix(prefix)
-    model, settings = as_model(model), to_config(config, focal_length_choice)
+    model, settings = as_model(model), to_config(config, APPLYING, focal_length_choice, monitoring)
     n_threads = n_threads or available_cores()
-    with open_input(input, settings) as reader, atomic_output(output) as partial:
-        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision)
-        if isinstance(reader, SourceReader):
-            carrying_over = writing_events(reader, partial, write_images, settings, n_threads)
-        else:
-            assert isinstance(reader, DL1Reader)
-            check_prefix(prefix, reader.file)
-            carrying_over = _copying(reader, partial, write_images)
+    with (
+        open_input(input, settings, model.conditions.processing) as reader,
+        atomic_output(output) as partial,
+    ):
+        _check_format(output_format, reader.output_formats, model)
+        reader.check_prefix_is_free(prefix)
+        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision, allow_mismatch)
+        options = prefix, write_images, output_format, allowed_tels, precision, allow_mismatch
+        meta = {
+            MODEL_ATTRIBUTE: model.checksum,
+            JOB_ATTRIBUTE: job_signature(Path(input), settings, *options),
+        }
+        is_ctapipes = output_format == "ctapipe"
+        chunks = reader.chunks(scorer.layout, chunk_size)
+        if is_ctapipes:
+            copy = Copy(partial, write_images, n_threads)
+            chunks = reader.chunks_copied(scorer.layout, chunk_size, copy)
         try:
             with TemporaryFile(dir=partial.parent) as scratch:
-                spool, chunks = Spool(scratch), score_chunks(scorer, reader, chunk_size, n_threads)
-                with carrying_over, closing(chunks):
-                    for scores in chunks:
+                spool, scored = Spool(scratch), score_chunks(scorer, reader, chunks, n_threads)
+                with closing(chunks), closing(scored):
+                    for scores in scored:
                         spool.add(scores)
-                write_scores(partial, spool, model.tasks, prefix, model.checksum, write_images)
-            is_copy = write_images and isinstance(reader, DL1Reader)
-            check_written(partial, "/dl2" if is_copy else "/")
+                if is_ctapipes:
+                    write_scores(partial, spool, model.tasks, prefix, meta, write_images)
+                else:
+                    reader.write_own_dl2(partial, spool, prefix, meta)
+            check_written(partial, reader.written_anew(write_images))
         except (OSError, tables.HDF5ExtError) as error:
             cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
             raise OSError(f"Cannot write '{output}' ({cause}). Is the disk full?") from error
@@ -72,14 +90,11 @@ def apply_file(
     return spool.n_events, spool.n_scored
 
 
-@contextmanager
-def _copying(reader: DL1Reader, path: Path, with_images: bool) -> Iterator[None]:
-    """Copy the input while it is scored; byte for byte, so that nothing is compressed again."""
-    if not with_images:
-        yield
-        copy_without_images(reader.file, path)
-        return
-    with ThreadPoolExecutor(1) as pool:
-        copied = pool.submit(lambda: flush_to_disk(shutil.copyfile(reader.path, path)))
-        yield
-        copied.result()
+def _check_format(name: str, possible: tuple[str, ...], model: Model) -> None:
+    if name not in possible:
+        raise InputError(f"The output format {name!r} cannot be made from it. Choose {possible}.")
+    if name != "ctapipe" and model.tasks != TASKS:
+        raise InputError(
+            f"{name}'s DL2 needs gammaness, energy and direction. Train with --task particle_type "
+            "--task energy --task direction."
+        )

@@ -79,7 +79,7 @@ def _example(model: Model, n_events: int = 5) -> Graphs:
     n_images = min(len(layout), 3)
     telescope, images = np.tile(np.arange(n_images), n_events), []
     for index in telescope:
-        pixels = layout.telescopes[index].kind.pixels
+        pixels = layout.telescopes[index].type.pixels
         images.append(rng.normal(size=len(pixels)))
         images[-1][cKDTree(pixels).query(pixels[len(pixels) // 2], 9)[1]] += 1000
     charge = np.concatenate(images).astype(np.float32)

@@ -12,12 +12,14 @@ from .networks import Network
 
 @dataclass(frozen=True)
 class Conditions:
-    """What the training data were like, so that scoring can report data that are not."""
+    """What the training data were like, so that scoring can tell data that are not."""
 
-    #: altitude and azimuth in whole degrees
+    #: altitude and azimuth in whole degrees; empty if the files had no pointing
     pointings: list[list[float]]
-    #: the images had been through data volume reduction
-    reduced: bool = False
+    #: of the pixels that the model looks at; see `nights.blanks`. None if unknown.
+    blank_share: float | None = 0.0
+    #: how raw files were triggered and calibrated, as ctapipe's configuration; None for DL1
+    processing: dict[str, Any] | None = None
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Model:
         return self.builder.mono
 
     @property
-    def has_fixed_telescopes(self) -> bool:
-        """Whether the network has a slot for each telescope of its layout."""
-        return self.builder.style == "knn" and not self.mono
+    def needs_pointing(self) -> bool:
+        """Whether any score depends on where the telescopes pointed."""
+        n_altitudes = len({altitude for altitude, _ in self.conditions.pointings})
+        sees_zenith = "cos_zenith" in self.builder.features.image and n_altitudes > 1
+        return self.builder.uses_pointing or "direction" in self.tasks or sees_zenith

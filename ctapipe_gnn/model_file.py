@@ -10,19 +10,31 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 import torch
+from traitlets import TraitError
 
 from .config.settings import GraphSettings
 from .core.files import PathLike, atomic_output
+from .core.hardware import torch_threads
 from .data.layout import MAX_PIXELS, MAX_TELESCOPES, Layout
 from .errors import InputError
-from .graphs.builder import GraphBuilder
+from .graphs.features import (
+    IMAGE_FEATURES,
+    LATTICE_NAMES,
+    NODE_FEATURES,
+    PAIR_FEATURES,
+    PUBLISHED_FEATURES,
+    PUBLISHED_NAMES,
+    FeatureNames,
+)
+from .graphs.styles import BUILDERS
 from .model import Conditions, Model
 from .networks import build_network, network_class
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 1_000_000_000
 _KEY = "ctapipe_gnn"
 _WEIGHTS = "network."
+_FORMAT_1_WIDTHS = 20, 62, 16
 
 
 def save_model(model: Model, path: PathLike) -> None:
@@ -39,7 +51,9 @@ def save_model(model: Model, path: PathLike) -> None:
         tasks=model.tasks,
         heads=model.heads,
         mono=model.mono,
-        graph_settings=asdict(model.builder.settings),
+        graph_settings=model.builder.settings.values(),
+        features=model.builder.features._asdict(),
+        zero_is_dead=model.builder.zero_is_dead,
         sigma=model.builder.sigma,
         conditions=asdict(model.conditions),
         error_scales=model.error_scales,
@@ -61,6 +75,7 @@ def load_model(path: PathLike) -> Model:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"'{path}' is larger than a model may be (1 GB). Check the path.")
     try:
+        path.open("rb").close()  # safetensors reports any failure to open as a missing file
         with safetensors.safe_open(path, "numpy") as file:
             values = json.loads(file.metadata()[_KEY])
             if values["format_version"] > FORMAT_VERSION:
@@ -71,8 +86,12 @@ def load_model(path: PathLike) -> Model:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if (checksum := values.pop("sha256")) != _digest(values, arrays):
             raise ValueError("its checksum is wrong")
+        if values["format_version"] == 1:
+            values = _from_format_1(values)
         return replace(_assemble(values, arrays), checksum=checksum)
-    except InputError as error:
+    except PermissionError as error:
+        raise InputError(f"You have no permission to read '{path}'. Ask its owner.") from error
+    except (InputError, TraitError) as error:
         raise InputError(f"Cannot use the model '{path}'. {error}") from error
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
@@ -86,28 +105,33 @@ def _assemble(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     if not 0 < len(layout) <= MAX_TELESCOPES or layout.n_pixels.max() > MAX_PIXELS:
         raise ValueError("its array is past the limits")
     if any(
-        not -1 <= k.neighbours.min() <= k.neighbours.max() < len(k.pixels) for k in layout.kinds
+        not -1 <= k.neighbours.min() <= k.neighbours.max() < len(k.pixels) for k in layout.types
     ):
         raise ValueError("its cameras have neighbours that they lack")
     name, mono = values["architecture"], values["mono"]
     settings = GraphSettings(**values["graph_settings"])
-    with torch.random.fork_rng(devices=[]):
-        network = build_network(
-            name, 1 if mono else len(layout), values["heads"], values["options"]
-        )
-    network.load_state_dict(
-        {
-            key.removeprefix(_WEIGHTS): torch.from_numpy(weights)
-            for key, weights in arrays.items()
-            if key.startswith(_WEIGHTS)
-        }
+    features = FeatureNames(**{part: tuple(names) for part, names in values["features"].items()})
+    builder = BUILDERS[network_class(name).graph_style](
+        mono, settings, features, values["sigma"], values["zero_is_dead"]
     )
+    known = (*NODE_FEATURES, *IMAGE_FEATURES, *PAIR_FEATURES, *PUBLISHED_FEATURES)
+    if unknown := set(sum(features, ())) - {feature.name for feature in known}:
+        raise InputError(f"It uses the feature '{min(unknown)}'. Upgrade ctapipe_gnn.")
+    weights = {
+        key.removeprefix(_WEIGHTS): torch.from_numpy(array)
+        for key, array in arrays.items()
+        if key.startswith(_WEIGHTS)
+    }
+    with torch.random.fork_rng(devices=[]), torch_threads(1):
+        n_slots = 1 if mono else len(layout)
+        network = build_network(name, n_slots, values["heads"], values["options"], features)
+        network.load_state_dict(weights)
     return Model(
         architecture=name,
         options=values["options"],
         tasks=tuple(values["tasks"]),
         heads=tuple(values["heads"]),
-        builder=GraphBuilder(network_class(name).graph_style, mono, settings, values["sigma"]),
+        builder=builder,
         layout=layout,
         ignored=ignored,
         network=network.eval(),
@@ -116,6 +140,21 @@ def _assemble(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         seen_showers=arrays["seen_showers"],
         record=values["record"],
     )
+
+
+def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
+    features = PUBLISHED_NAMES
+    if network_class(values["architecture"]).graph_style == "lattice":
+        # New features are appended, so those of format 1 come first.
+        node, image, pair = (names[:n] for names, n in zip(LATTICE_NAMES, _FORMAT_1_WIDTHS))
+        node = tuple(name.replace("darkest_neighbour", "dead_neighbours") for name in node)
+        features = FeatureNames(node, image, pair)
+    for optics in values["layout"]["kinds"]:
+        is_stated = optics["focal_length"] != optics["nominal_focal_length"]
+        optics["knows_effective_focal_length"] = is_stated
+    old = values["conditions"]
+    conditions = dict(pointings=old["pointings"], blank_share=None if old["reduced"] else 0.0)
+    return values | dict(features=features._asdict(), zero_is_dead=True, conditions=conditions)
 
 
 def _digest(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

@@ -10,7 +10,7 @@ from ctapipe.instrument import SubarrayDescription
 from ctapipe.reco import Reconstructor
 
 from .errors import InputError
-from .io.containers import GROUPS, SUBARRAY_CONTAINERS, TELESCOPE_CONTAINERS
+from .io.containers import GROUPS, OURS, SHARED_FIELDS, containers_for
 
 
 class StageError(InputError, ToolConfigurationError):
@@ -29,11 +29,15 @@ class GNNReconstructor(Reconstructor):
     allowed_tels = traits.Set(
         traits.CInt(), help="Score these telescopes, in place of those that the model picks."
     ).tag(config=True)
+    allow_mismatch = traits.Bool(
+        False, help="Score events outside what the model was trained for, and mark them."
+    ).tag(config=True)
 
     def __init__(
         self, subarray: SubarrayDescription, atmosphere_profile: Any = None, **kwargs: Any
     ) -> None:
-        from .io.dl2 import check_prefix
+        from .inference.stage import stream_for
+        from .io.dl2 import MODEL_ATTRIBUTE, check_prefix
         from .model_file import load_model
         from .scorer import Scorer
 
@@ -44,71 +48,57 @@ class GNNReconstructor(Reconstructor):
             if self.load_path is None:
                 raise InputError("Give the model with --GNNReconstructor.load_path.")
             check_prefix(self.prefix)
-            self._check_source()
-            # Single events gain nothing from a GPU.
-            self.scorer = Scorer(load_model(self.load_path), subarray, self.allowed_tels, "cpu")
+            model = load_model(self.load_path)
+            # Single events gain nothing from a GPU, or from threads.
+            self.scorer = Scorer(
+                model, subarray, self.allowed_tels, "cpu", allow_mismatch=self.allow_mismatch
+            )
+            self._stream = stream_for(self.scorer, getattr(self.parent, "parent", None))
+        self._meta = {MODEL_ATTRIBUTE: model.checksum}
         Provenance().add_input_file(self.load_path, role="GNN model", add_meta=False)
-
-    def _check_source(self) -> None:
-        """Inside ctapipe-process, refuse a file that is unfit before the output is opened."""
-        from ctapipe.io import DataLevel, HDF5EventSource
-
-        from .io.layouts.dl1 import DL1Reader
-        from .io.reader import naming, no_images, reading
-
-        source = getattr(getattr(self.parent, "parent", None), "event_source", None)
-        if source is None:
-            return
-        with naming(source.input_url):
-            if not source.has_any_datalevel((DataLevel.DL1_IMAGES, DataLevel.DL0, DataLevel.R1)):
-                raise no_images()
-            if isinstance(source, HDF5EventSource) and DataLevel.DL1_IMAGES in source.datalevels:
-                with reading():
-                    reader = DL1Reader(source.file_, source.focal_length_choice)
-                    reader.check_in_step(source.subarray.tel_ids)
 
     def __call__(self, event: ArrayEventContainer) -> None:
         """Fill ``event.dl2`` under the prefix."""
         from .core.hardware import torch_threads
-        from .io.layouts.event_source import extract, join
 
-        layout = self.scorer.layout
-        with _as_stage_error(), torch_threads(self.n_jobs or 1):
+        with _as_stage_error(), torch_threads(1):
             self._check_prefix_is_free(event)
             triggered = event.trigger.tels_with_trigger
             mask = self.subarray.tel_ids_to_mask(
                 [*(event.dl1.tel if triggered is None else triggered)]
             )
-            scores = self.scorer(join([extract(event, layout)], layout), mask[None])
-            self.scorer.monitor.update(scores.observations)
+            scores = self.scorer(self._stream.join([self._stream.extract(event)]), mask[None])
+            self.scorer.monitor.follow_stream()
 
         values = {name: column[0] for name, column in scores.by_event.items()}
         values["telescopes"] = self.subarray.tel_ids[values["telescopes"]].tolist()
         self.quality_query(is_valid=values["is_valid"])
-        for task in self.scorer.model.tasks:
-            group = GROUPS[task]
-            event.dl2.stereo[group][self.prefix] = _fill(
-                SUBARRAY_CONTAINERS[task], values, self.prefix
-            )
-            for row in zip(*(scores.by_image or {}).values()):
-                own = dict(zip(scores.by_image or {}, row))
-                filled = _fill(TELESCOPE_CONTAINERS[task], own, f"{self.prefix}_tel")
-                event.dl2.tel[int(own["tel_id"])][group][self.prefix] = filled
+        tasks = self.scorer.model.tasks
+        for task, cls in containers_for(tasks).items():
+            event.dl2.stereo[GROUPS[task]][self.prefix] = self._fill(cls, values, self.prefix)
+        for row in zip(*(scores.by_image or {}).values()):
+            own = dict(zip(scores.by_image or {}, row))
+            for task, cls in containers_for(tasks, of_telescope=True).items():
+                filled = self._fill(cls, own, f"{self.prefix}_tel")
+                event.dl2.tel[int(own["tel_id"])][GROUPS[task]][self.prefix] = filled
+
+    def _fill(self, cls: type[Container], values: dict[str, Any], prefix: str) -> Container:
+        given = {name: values.get(name) for name in SHARED_FIELDS if name not in cls.fields}
+        for name, field in cls.fields.items():
+            if name in values:
+                given[name] = values[name] << field.unit if field.unit else values[name]
+        container = cls(prefix=prefix, **given)
+        container.meta = self._meta
+        return container
 
     def _check_prefix_is_free(self, event: ArrayEventContainer) -> None:
-        for task, group in GROUPS.items():
+        for group in GROUPS.values():
             found = event.dl2.stereo[group].get(self.prefix)
-            if found is not None and not isinstance(found, SUBARRAY_CONTAINERS[task]):
+            if found is not None and not isinstance(found, OURS):
                 raise InputError(
                     f"The input has results under the prefix '{self.prefix}' already. "
                     "Choose another with --GNNReconstructor.prefix."
                 )
-
-
-def _fill(cls: type[Container], values: dict[str, Any], prefix: str) -> Container:
-    fields = {name: field for name, field in cls.fields.items() if name in values}
-    given = {n: values[n] << f.unit if f.unit else values[n] for n, f in fields.items()}
-    return cls(prefix=prefix, **given)
 
 
 @contextmanager

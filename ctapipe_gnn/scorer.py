@@ -1,6 +1,7 @@
 """Scoring a batch of events: the one path of the tool, the stage and the library."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,27 @@ from .config.settings import PRECISIONS
 from .core.hardware import choose_device
 from .data.events import Events, shower_keys
 from .errors import InputError
-from .inference.matching import match_layout
-from .inference.monitor import DataMonitor, Observations, observe
+from .graphs.builder import Inspected
+from .inference.matching import layout_for
+from .inference.monitor import DataMonitor
 from .inference.predictions import (
     FIELDS,
-    Columns,
     combine_selections,
     combine_telescopes,
     scatter,
     to_fields,
 )
-from .io.instrument import layouts_of
+from .io.reader import Columns
 from .model import Model
+
+
+class Predictions(NamedTuple):
+    """What the network says of the selected events, before it is known which of them count."""
+
+    events: Events
+    triggered: np.ndarray
+    inspected: Inspected
+    fields: Columns
 
 
 class Scores(NamedTuple):
@@ -30,7 +40,6 @@ class Scores(NamedTuple):
     by_event: Columns
     #: for a mono model, a row for each triggered telescope of the whole subarray
     by_image: Columns | None
-    observations: Observations
 
 
 class Scorer:
@@ -46,6 +55,8 @@ class Scorer:
         ``"auto"``, ``"cpu"`` or ``"cuda"``.
     precision : str
         ``"float32"`` or ``"bfloat16"``.
+    allow_mismatch : bool
+        Score events outside what the model was trained for, and mark them.
     """
 
     def __init__(
@@ -55,45 +66,61 @@ class Scorer:
         allowed_tels: Collection[int] | None = None,
         device: str = "auto",
         precision: str = "float32",
+        allow_mismatch: bool = False,
     ):
         if precision not in PRECISIONS:
             raise InputError(f"The precision is {precision!r}; choose from {PRECISIONS}.")
         self.model, self.subarray, self._in_bfloat16 = model, subarray, precision == "bfloat16"
-        self.layout = match_layout(model, layouts_of(subarray, allowed_tels)[0], bool(allowed_tels))
-        self.monitor = DataMonitor(model, self.layout)
+        self.layout = layout_for(model, subarray, allowed_tels)
+        self.monitor = DataMonitor(model, self.layout, allow_mismatch)
         self._columns = subarray.tel_ids_to_indices(self.layout.tel_ids)
         model.network.eval().to(choose_device(device))
 
     def __call__(self, events: Events, triggered: np.ndarray) -> Scores:
-        """Score events of `layout`. Safe on several threads; pass the observations to `watch`."""
+        """Score the next events of `layout`."""
+        return self.judge(self.predict(events, triggered))
+
+    def predict(self, events: Events, triggered: np.ndarray) -> Predictions:
+        """The costly half of scoring, which may run on several threads in any order."""
         model = self.model
         inspected = model.builder.inspect(events)
-        usable, observations = observe(model, inspected)
         fields = {name: np.empty(0) for task in model.tasks for name in FIELDS[task]}
-        if usable.any():
-            graphs = model.builder.build(inspected, usable)
+        if (selected := inspected.selection.passed).any():
+            graphs = model.builder.build(self._with_pointing(inspected), selected)
             outputs = model.network.infer(graphs, self._in_bfloat16, model.tasks)
             fields = to_fields(model, outputs, graphs.sky_axes)
+        return Predictions(events, triggered, inspected, fields)
+
+    def judge(self, predictions: Predictions) -> Scores:
+        """The other half, which takes the events in their order."""
+        events, triggered, inspected, fields = predictions
+        usable, mismatch = self.monitor.judge(inspected)
+        kept = usable[inspected.selection.passed]
+        fields = {name: values[kept] for name, values in fields.items()}
         scored = scatter(fields, usable.nonzero()[0], len(usable))
 
         event, column = events.event_of_image, self._columns[events.telescope]
-        used = scored["is_valid"][inspected.events.event_of_image] & (inspected.cleaned.size > 0)
+        used = inspected.images_of(scored["is_valid"])
         telescopes = np.zeros(triggered.shape, bool)
         telescopes[event[used], column[used]] = True
         ids = {name: events.records[name].copy() for name in ("obs_id", "event_id")}
         selection, by_image = inspected.selection, None
-        if model.mono:
+        extras = {name: getattr(selection, name) for name in ("size", "local_distance", "noise")}
+        if self.model.mono:
             by_image = self._telescope_rows(scored, ids, triggered, event, column)
             scored = combine_telescopes(scored, event, len(events))
-            selection = combine_selections(selection, event, len(events))
-        extras = dict(
-            telescopes=telescopes,
-            trained_on=self._was_trained_on(events),
-            size=selection.size,
-            local_distance=selection.local_distance,
-            noise=selection.noise,
-        )
-        return Scores(ids | scored | extras, by_image, observations)
+            extras = combine_selections(selection, event, len(events))
+            mismatch = np.bincount(event[mismatch], minlength=len(events)) > 0
+        extras.update(telescopes=telescopes, trained_on=self._was_trained_on(events))
+        return Scores(ids | scored | extras | dict(mismatch=mismatch), by_image)
+
+    def _with_pointing(self, inspected: Inspected) -> Inspected:
+        """The training's pointing stands in for an unknown one; the monitor judges those."""
+        if not (is_unknown := np.isnan(pointing := inspected.events.pointing)).any():
+            return inspected
+        stand_in = np.deg2rad((self.model.conditions.pointings or [[90, 0]])[0])
+        pointing = np.where(is_unknown.any(axis=1, keepdims=True), stand_in, pointing)
+        return inspected._replace(events=replace(inspected.events, pointing=pointing))
 
     def _telescope_rows(
         self,

@@ -1,35 +1,36 @@
 """Scoring files and looking at graphs from Python."""
 
-from collections.abc import Collection, Generator, Iterable, Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import Table
 from ctapipe.containers import ArrayEventContainer
 from ctapipe.instrument import SubarrayDescription
-from tqdm.auto import tqdm
 
+from .config.checking import APPLYING
 from .config.reading import ConfigLike, to_config
 from .config.settings import GraphSettings
-from .core.files import PathLike
-from .core.hardware import keep_freed_memory, torch_threads
-from .core.parallel import available_cores, map_ahead
+from .core.files import PathLike, find_files
+from .core.parallel import available_cores
 from .data.layout import Layout
 from .errors import InputError
 from .graphs.batch import Graphs
 from .graphs.builder import GraphBuilder
-from .inference.predictions import Columns, joined
-from .io.containers import SUBARRAY_CONTAINERS
+from .graphs.styles import BUILDERS
+from .inference.chunks import score_chunks
+from .inference.matching import layout_for
+from .inference.predictions import joined
+from .io.containers import containers_for
 from .io.dl2 import as_table, check_prefix
 from .io.instrument import layouts_of
-from .io.layouts.event_source import extract, join
 from .io.opening import open_input
-from .io.reader import Reader, no_events
+from .io.reader import Columns
+from .io.streams import Stream
 from .model import Model
 from .model_file import load_model
 from .networks import network_class
-from .scorer import Scorer, Scores
+from .scorer import Scorer
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -48,6 +49,8 @@ def score_file(
     chunk_size: int | None = None,
     device: str = "auto",
     precision: str = "float32",
+    allow_mismatch: bool = False,
+    monitoring: PathLike | Iterable[PathLike] = (),
     focal_length_choice: str | None = None,
     config: ConfigLike = None,
 ) -> Table:
@@ -57,7 +60,7 @@ def score_file(
     ----------
     model : Model or path
     path : path
-        DL1 with images, sim_telarray, or whatever an installed EventSource reads.
+        DL1 of ctapipe or lstchain, sim_telarray, or whatever an installed EventSource reads.
     prefix : str
         Of the columns, which are those of the DL2 tables.
     allowed_tels : collection of int, optional
@@ -68,41 +71,27 @@ def score_file(
         ``"auto"``, ``"cpu"`` or ``"cuda"``.
     precision : str
         ``"bfloat16"`` is faster where the hardware has it, and changes the scores a little.
+    allow_mismatch : bool
+        Score events outside what the model was trained for, and mark them as ``GNN_mismatch``.
+    monitoring : paths, optional
+        ctapipe's monitoring files: the drive log and, for raw data, the calibration.
     focal_length_choice : str, optional
         ctapipe's option, for files without an effective focal length.
     config : path or dict, optional
-        For ctapipe's event source and calibration.
+        For ctapipe's event source, trigger and calibration.
     """
     model = as_model(model)
     check_prefix(prefix)
-    with open_input(path, to_config(config, focal_length_choice)) as reader:
-        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision)
-        by_event = joined([part.by_event for part in score_chunks(scorer, reader, chunk_size)])
+    settings = to_config(config, APPLYING, focal_length_choice, find_files(monitoring))
+    with open_input(path, settings, model.conditions.processing) as reader:
+        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision, allow_mismatch)
+        chunks = reader.chunks(scorer.layout, chunk_size)
+        parts = score_chunks(scorer, reader, chunks, available_cores())
+        by_event = joined([part.by_event for part in parts])
     table = Table()
-    for task in model.tasks:
-        table.update(as_table(by_event, SUBARRAY_CONTAINERS[task], prefix))
+    for container in containers_for(model.tasks).values():
+        table.update(as_table(by_event, container, prefix))
     return table
-
-
-def score_chunks(
-    scorer: Scorer, reader: Reader, chunk_size: int | None = None, n_threads: int | None = None
-) -> Generator[Scores, None, None]:
-    """The scores of no events, then of each chunk. Several are scored while more are read."""
-    n_threads = n_threads or available_cores()
-    keep_freed_memory()
-    yield scorer(*no_events(scorer.layout, reader.subarray))
-    chunks = reader.chunks(scorer.layout, chunk_size)
-    with (
-        torch_threads(1),
-        reader.reading_ahead() if n_threads > 1 else nullcontext(),
-        tqdm(desc=reader.path.name, total=reader.n_events, unit="ev", disable=None, delay=1) as bar,
-        closing(map_ahead(lambda c: scorer(*c), chunks, n_threads * (n_threads > 1))) as results,
-    ):
-        for scores in results:
-            scorer.monitor.update(scores.observations)
-            yield scores
-            bar.update(len(scores.by_event["obs_id"]))
-    scorer.monitor.finish()
 
 
 def event_graphs(
@@ -129,7 +118,8 @@ def graphs_of_event(
     event: ArrayEventContainer, builder: GraphBuilder, layout: Layout
 ) -> Graphs | None:
     """None if no image survives the cleaning."""
-    inspected = builder.inspect(join([extract(event, layout)], layout))
+    stream = Stream(layout)
+    inspected = builder.inspect(stream.join([stream.extract(event)]))
     lit = inspected.count_images(inspected.cleaned.size > 0) > 0
     return builder.build(inspected, lit) if lit.any() else None
 
@@ -142,7 +132,7 @@ def node_features(
     config: ConfigLike = None,
 ) -> dict[str, np.ndarray]:
     """Each node feature over a file's first selected events, and ``"noise"`` over their images."""
-    with open_input(path, to_config(config)) as reader:
+    with open_input(path, to_config(config, APPLYING)) as reader:
         builder, layout = _builder_for(reader.subarray, model, "showernet", {}, allowed_tels)
         parts = list(_features(builder, (c.events for c in reader.chunks(layout)), max_events))
         if not parts:
@@ -172,7 +162,9 @@ def _builder_for(
 ) -> tuple[GraphBuilder, Layout]:
     if model is not None:
         model = as_model(model)
-        return model.builder, Scorer(model, subarray, allowed_tels, "cpu").layout
-    style, layout = network_class(architecture).graph_style, layouts_of(subarray, allowed_tels)[0]
-    published: dict[str, Any] = dict(rings=4) if style == "knn" else {}
-    return GraphBuilder(style, len(layout) == 1, GraphSettings(**published | settings)), layout
+        return model.builder, layout_for(model, subarray, allowed_tels)
+    cls, layout = (
+        BUILDERS[network_class(architecture).graph_style],
+        layouts_of(subarray, allowed_tels)[0],
+    )
+    return cls(len(layout) == 1, GraphSettings(**cls.default_settings | settings)), layout

@@ -2,23 +2,27 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 from astropy.table import Table
 from ctapipe.core import Component, traits
+from traitlets import TraitError
 from traitlets.config import Config
 
-from .config.components import SECTIONS, TelescopeCuts
-from .config.reading import ConfigLike, check_name, flattened, read_config, to_config
-from .config.settings import TASKS
-from .core.files import PathLike, atomic_output, check_output, find_files
+from .config.checking import TRAINING, check_name
+from .config.reading import ConfigLike, read_config, to_config
+from .config.settings import SECTIONS, TASKS, TelescopeCuts
+from .core.files import PathLike, atomic_output, check_input, check_output, find_files
 from .errors import InputError
+from .io.faults import naming
 
 if TYPE_CHECKING:
     from .model import Model
-    from .training.fit import Recipe
+    from .training.recipe import Recipe
+    from .training.store.dataset import Dataset
 
 CONFIGURATIONS = Path(__file__).parent / "resources" / "configs"
 Files = PathLike | Iterable[PathLike]
@@ -42,6 +46,9 @@ class GNNTrainer(Component):
     mono = traits.Bool(False, help="Score each image by itself, with one network for all.").tag(
         config=True
     )
+    allow_mismatch = traits.Bool(
+        False, help="Train although the classes differ in sky, size, pointing or storage."
+    ).tag(config=True)
     store = traits.Path(
         default_value=None,
         allow_none=True,
@@ -56,24 +63,18 @@ class GNNTrainer(Component):
         started, replaces = time.monotonic(), output is not None and Path(output).exists()
         from .model_file import save_model
         from .training.fit import fit
-        from .training.store.dataset import Dataset
-        from .training.store.filling import fill_store
-        from .training.store.shard import read_shard
 
-        files = self.find_inputs(signal, background)
-        recipe, config = self._recipe(self._is_mono(next(iter(files))))
+        files, config = self.find_inputs(signal, background), to_config(self.config, TRAINING)
+        try:
+            recipe, config = self._recipe(self._is_mono(next(iter(files)), config), config)
+        except TraitError as error:
+            raise InputError(str(error)) from error
         store = self.store or Path(output or "model").parent / "gnn-store"
         self.log.info("Graph store: %s", store)
-        shards = fill_store(store, list(files), recipe.builder, self.allowed_tels, config)
-        data = Dataset(
-            (read_shard(shard, str(path)), is_signal)
-            for shard, (path, is_signal) in zip(shards, files.items())
-        )
-
-        if missing := sorted(self.allowed_tels - data.tel_ids):
-            raise InputError(f"No file has telescope {missing[0]}. Correct --allowed-tels.")
+        data = self._stored(files, recipe, config, store)
 
         def save(model: "Model") -> None:
+            self.log.info("\n".join(describe_selection(model)))
             if output is not None:
                 check_output(output, files, replaces)  # another job may have written it meanwhile
                 save_model(model, output)
@@ -91,42 +92,86 @@ class GNNTrainer(Component):
             background_files = []
         elif not background_files:
             raise InputError("Give the proton files with --background.")
+        for path in signal_files + background_files:
+            with naming(path):
+                check_input(path)
         resolved = {path.resolve() for path in signal_files}
         for path in (path for path in background_files if path.resolve() in resolved):
             raise InputError(f"'{path}' is given as both signal and background. Give it once.")
         return dict.fromkeys(signal_files, True) | dict.fromkeys(background_files, False)
 
-    def _is_mono(self, path: Path) -> bool:
+    def _stored(
+        self, files: dict[Path, bool], recipe: "Recipe", config: Config, store: Path
+    ) -> "Dataset":
+        from .training.cuts import derive_cuts
+        from .training.store.dataset import Dataset
+        from .training.store.filling import Selector, fill_store
+        from .training.store.shard import read_shard
+
+        classes = [[path for path in files if files[path] == role] for role in (True, False)]
+        derived = derive_cuts(classes, self.allowed_tels, config)
+        shards = fill_store(
+            store, list(files), Selector(recipe.builder, self.allowed_tels, config, derived)
+        )
+        data = Dataset(
+            (read_shard(shard, str(path)), is_signal)
+            for shard, (path, is_signal) in zip(shards, files.items())
+        )
+        if missing := sorted(self.allowed_tels - data.tel_ids):
+            raise InputError(f"No file has telescope {missing[0]}. Correct --allowed-tels.")
+        return data
+
+    def _is_mono(self, path: Path, config: Config) -> bool:
         from .io.opening import open_input
 
         if self.mono or self.allowed_tels:
             return self.mono or len(self.allowed_tels) == 1
-        with open_input(path, flattened(self)) as reader:
+        with open_input(path, config) as reader:
             return reader.subarray.n_tels == 1
 
-    def _recipe(self, mono: bool) -> tuple["Recipe", Config]:
+    def _recipe(self, mono: bool, given: Config) -> tuple["Recipe", Config]:
         """The user's settings over the architecture's, and the configuration to read files with."""
+        from .graphs.styles import BUILDERS
         from .networks import network_class
-        from .training.fit import Recipe
+        from .training.recipe import Recipe
 
-        network_class(self.architecture)
+        builder = BUILDERS[network_class(self.architecture).graph_style]
+        for name in given.get("GraphSettings", {}).keys() & builder.idle_settings:
+            raise InputError(
+                f"GraphSettings.{name} has no effect on {self.architecture}. Remove it."
+            )
         shipped = CONFIGURATIONS / f"{self.architecture}_{'mono' if mono else 'stereo'}.yaml"
         config = read_config(shipped) if shipped.is_file() else Config()
         options = dict(config.GNNTrainer.get("network_options", {}))
         for name, value in self.network_options.items():
             # The command line's name=value gives text.
             options[name] = yaml.safe_load(value) if isinstance(value, str) else value
-        config.merge(flattened(self))
-        sections = []
-        for cls in SECTIONS:
-            given = cls(config=config).trait_values(config=True)
-            sections.append(cls.values(**{k: v for k, v in given.items() if v is not None}))
+        config.merge(given)
+        # Made twice, so that the model holds plain values and not the user's whole configuration.
+        sections: list[Any] = [cls(config=config).replace() for cls in SECTIONS]
         tasks = tuple(task for task in TASKS if task in self.tasks)
-        return Recipe(self.architecture, options, tasks, mono, *sections), config
+        recipe = Recipe(self.architecture, options, tasks, mono, *sections)
+        return replace(recipe, allow_mismatch=self.allow_mismatch), config
 
 
 def curves_path(output: PathLike) -> Path:
-    return Path(output).with_suffix(".curves.ecsv")
+    return Path(f"{str(output).removesuffix('.safetensors')}.curves.ecsv")
+
+
+def describe_selection(model: "Model") -> list[str]:
+    """A line for each set of cuts, and one for what they removed of each class."""
+    from .graphs.selection import describe_cuts
+
+    tel_ids: dict[Any, set[int]] = {}
+    for telescope in model.layout.telescopes:
+        tel_ids.setdefault((telescope.type.name, telescope.cuts), set()).add(telescope.tel_id)
+    lines = [
+        f"{name} {sorted(ids)}: tailcuts {cuts.picture_threshold_pe:g}/"
+        f"{cuts.boundary_threshold_pe:g} p.e., size from {cuts.min_size_pe:g} p.e."
+        for (name, cuts), ids in tel_ids.items()
+    ]
+    counts = model.record["cut_counts"]
+    return lines + [f"{role.capitalize()}: {describe_cuts(counts[role])}" for role in counts]
 
 
 def train(
@@ -155,7 +200,7 @@ def train(
         ``AugmentationSettings`` or ``TelescopeCuts``, such as ``architecture``,
         ``allowed_tels`` or ``max_time``.
     """
-    settings = to_config(config, focal_length_choice)
+    settings = to_config(config, TRAINING, focal_length_choice)
     owners = {
         name: cls.__name__
         for cls in (GNNTrainer, TelescopeCuts, *SECTIONS)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ctapipe_gnn import __version__
-from ctapipe_gnn.config.components import SECTIONS, TelescopeCuts
+from ctapipe_gnn.config.settings import SECTIONS, TelescopeCuts
 from ctapipe_gnn.reconstructor import GNNReconstructor
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.demo import DemoTool

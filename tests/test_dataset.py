@@ -8,7 +8,7 @@ import pytest
 from ctapipe_gnn.config.settings import GraphSettings
 from ctapipe_gnn.core.ragged import pointers, spans
 from ctapipe_gnn.data.events import shower_keys
-from ctapipe_gnn.graphs.builder import GraphBuilder
+from ctapipe_gnn.graphs.styles import BUILDERS
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.training.store import disk_rows
@@ -20,7 +20,7 @@ from ctapipe_gnn.training.store.shard import read_shard, write_shard
 @pytest.fixture
 def stored(gammas, protons, run):
     """A dataset of three different arrays, and each of its events as the reader gave it."""
-    builder, shards, originals = GraphBuilder("lattice", False, GraphSettings()), [], []
+    builder, shards, originals = BUILDERS["lattice"](False, GraphSettings()), [], []
     for path, tel_ids in ((run, [2, 4, 5]), (protons, [1, 2, 3, 4]), (gammas, [1, 3, 5])):
         with open_input(path) as reader:
             layouts = layouts_of(reader.subarray, tel_ids)

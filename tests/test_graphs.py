@@ -15,9 +15,9 @@ from ctapipe_gnn.config.settings import GraphSettings
 from ctapipe_gnn.data.events import Events, blank_records
 from ctapipe_gnn.data.layout import Cuts, Layout, Telescope, TelescopeType, neighbour_table
 from ctapipe_gnn.demo.layout import PITCH, pixel_positions
-from ctapipe_gnn.graphs.builder import GraphBuilder
-from ctapipe_gnn.graphs.cleaning import clean
+from ctapipe_gnn.graphs.cleaning import Cleaning, clean
 from ctapipe_gnn.graphs.shapes import measure_shapes
+from ctapipe_gnn.graphs.styles import BUILDERS
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 
@@ -33,25 +33,28 @@ def geometry_of(shape):
     )
 
 
-def kind_of(geometry):
+def type_of(geometry):
     pixels = np.column_stack([geometry.pix_x.value, geometry.pix_y.value])
     neighbours = neighbour_table(*geometry.neighbor_matrix_sparse.nonzero(), len(pixels))
     return TelescopeType(geometry.name, pixels, neighbours, 15.0, 15.0, 100.0)
 
 
-def random_images(kind, n, seed):
+def random_images(tel_type, n, seed):
     """Noise, blobs and lone pixels, rounded so that many charges equal a threshold."""
     rng = np.random.default_rng(seed)
-    images = rng.normal(0, rng.uniform(0.5, 2.5, (n, 1)), (n, len(kind.pixels)))
+    images = rng.normal(0, rng.uniform(0.5, 2.5, (n, 1)), (n, len(tel_type.pixels)))
     for image in images:
-        for centre in rng.choice(kind.pixels, rng.integers(0, 4)):
-            distance = np.hypot(*(kind.pixels - centre).T) / kind.pitch
+        for centre in rng.choice(tel_type.pixels, rng.integers(0, 4)):
+            distance = np.hypot(*(tel_type.pixels - centre).T) / tel_type.pitch
             image += rng.uniform(5, 60) * np.exp(-((distance / rng.uniform(0.5, 3)) ** 2))
     return np.round(images).astype(np.float32)
 
 
-def mono_events(kind, images, cuts=None):
-    n, layout = len(images), Layout((Telescope(1, kind, (0, 0, 0), cuts or Cuts(min_size_pe=1)),))
+def mono_events(tel_type, images, cuts=None):
+    n, layout = (
+        len(images),
+        Layout((Telescope(1, tel_type, (0, 0, 0), cuts or Cuts(min_size_pe=1)),)),
+    )
     time = np.random.default_rng(0).random(images.size, np.float32)
     per_image = np.arange(n + 1), np.zeros(n, int), np.full((n, 2), 1.0)
     return Events(
@@ -59,15 +62,15 @@ def mono_events(kind, images, cuts=None):
     )
 
 
-def build(kind, images, style="knn", **settings):
-    builder = GraphBuilder(style, True, GraphSettings(**settings), sigma=0.5)
-    inspected = builder.inspect(mono_events(kind, images))
+def build(tel_type, images, style="knn", **settings):
+    builder = BUILDERS[style](True, GraphSettings(**settings), sigma=0.5)
+    inspected = builder.inspect(mono_events(tel_type, images))
     return builder.build(inspected, inspected.selection.passed), images[inspected.selection.passed]
 
 
-def assert_masks_equal_ctapipes(geometry, kind, picture, boundary, n=40):
-    images = random_images(kind, n, seed=picture)
-    cleaned = clean(mono_events(kind, images, Cuts(picture, boundary)), rings=4)
+def assert_masks_equal_ctapipes(geometry, tel_type, picture, boundary, n=40):
+    images = random_images(tel_type, n, seed=picture)
+    cleaned = clean(mono_events(tel_type, images, Cuts(picture, boundary)), Cleaning(4))
     assert (cleaned.size > 0).any()
     for image, ring, size in zip(images, cleaned.ring.reshape(images.shape), cleaned.size):
         mask = tailcuts_clean(geometry, image, picture, boundary)
@@ -81,14 +84,14 @@ def assert_masks_equal_ctapipes(geometry, kind, picture, boundary, n=40):
 @pytest.mark.parametrize(("picture", "boundary"), [(7, 4), (4, 2), (10, 10), (3, 5)])
 def test_masks_equal_ctapipes(shape, picture, boundary):
     geometry = geometry_of(shape)
-    assert_masks_equal_ctapipes(geometry, kind_of(geometry), picture, boundary)
+    assert_masks_equal_ctapipes(geometry, type_of(geometry), picture, boundary)
 
 
 @pytest.mark.parametrize("shape", ["hexagonal", "square"])
 @pytest.mark.parametrize(("rings", "k"), [(4, 6), (0, 6), (1, 12)])
 def test_edges_equal_brute_force_however_positions_are_rounded(shape, rings, k):
     geometry = geometry_of(shape)
-    exact = kind_of(geometry)
+    exact = type_of(geometry)
     rounded = replace(exact, pixels=exact.pixels.round(6).astype(np.float32).astype(float))
     graphs, images = build(rounded, random_images(exact, 25, seed=k + rings), rings=rings, k=k)
     assert len(images) > 10
@@ -109,8 +112,8 @@ def test_edges_equal_brute_force_however_positions_are_rounded(shape, rings, k):
 
 
 def test_fixed_graph_has_every_pixel():
-    kind = kind_of(geometry_of("square"))
-    graphs, images = build(kind, random_images(kind, 6, 0), fixed_graph=True)
+    tel_type = type_of(geometry_of("square"))
+    graphs, images = build(tel_type, random_images(tel_type, 6, 0), fixed_graph=True)
     assert np.array_equal(np.diff(graphs.nodes.node_ptr), [484] * len(images))
     np.testing.assert_allclose(
         graphs.nodes.x[:, 2], np.log10(images.clip(0) + 1).ravel() * 2, atol=1e-5
@@ -120,7 +123,7 @@ def test_fixed_graph_has_every_pixel():
 @pytest.mark.parametrize("shape", ["hexagonal", "square"])
 def test_default_graphs_hold_the_mask_and_join_lattice_neighbours(shape):
     geometry = geometry_of(shape)
-    graphs, images = build(kind_of(geometry), random_images(kind_of(geometry), 15, 1), "lattice")
+    graphs, images = build(type_of(geometry), random_images(type_of(geometry), 15, 1), "lattice")
     assert np.isfinite(graphs.nodes.x).all() and np.isfinite(graphs.per_graph["image_x"]).all()
     for number, image in enumerate(images):
         nodes = graphs.nodes.part(slice(number, number + 1))
@@ -134,8 +137,8 @@ def test_default_graphs_hold_the_mask_and_join_lattice_neighbours(shape):
 
 def test_shapes_agree_with_hillas_parameters():
     geometry = geometry_of("hexagonal")
-    events = mono_events(kind_of(geometry), images := random_images(kind_of(geometry), 20, 2))
-    cleaned = clean(events, 3)
+    events = mono_events(type_of(geometry), images := random_images(type_of(geometry), 20, 2))
+    cleaned = clean(events, Cleaning(3))
     lit = np.flatnonzero(cleaned.size > 100)
     shapes = measure_shapes(events.layout.arrays, events.images, cleaned, lit, True)
     assert len(lit) > 5
@@ -154,13 +157,13 @@ def test_shapes_agree_with_hillas_parameters():
 
 @pytest.mark.parametrize("min_images", [1, 2, 3])
 def test_selection_follows_each_telescopes_cuts(run, min_images):
-    def cuts(tel_id):
+    def cuts(tel_id, _=None):
         return Cuts(9, 5, 200) if tel_id == 5 else Cuts(max_local_distance_m=0.525)
 
     with open_input(run) as reader:
         layout = layouts_of(reader.subarray, cuts=cuts)[0]
         [chunk] = reader.chunks(layout)
-    builder = GraphBuilder("knn", False, GraphSettings(min_images=min_images))
+    builder = BUILDERS["knn"](False, GraphSettings(min_images=min_images))
     expected = []
     with EventSource(run) as source:
         for event in source:
@@ -194,11 +197,11 @@ def test_event_graphs_are_pyg_objects_with_a_zero_node_for_silence(run):
 def test_graphs_on_seven_real_cameras(real_files):
     path = real_files / "calib_7_cameras.simtel.gz"
     subarray = SubarrayDescription.read(path, focal_length_choice="EQUIVALENT")
-    by_name = {tel.kind.name: tel for tel in layouts_of(subarray)[0].telescopes}
+    by_name = {tel.type.name: tel for tel in layouts_of(subarray)[0].telescopes}
     assert len(by_name) == 7
     for telescope in by_name.values():
         geometry = subarray.tel[telescope.tel_id].camera.geometry
-        assert_masks_equal_ctapipes(geometry, telescope.kind, 7, 4, n=6)
+        assert_masks_equal_ctapipes(geometry, telescope.type, 7, 4, n=6)
         for style in ("knn", "lattice"):
-            graphs, _ = build(telescope.kind, random_images(telescope.kind, 6, 3), style)
+            graphs, _ = build(telescope.type, random_images(telescope.type, 6, 3), style)
             assert len(graphs.nodes.source) and np.isfinite(graphs.nodes.x).all()

@@ -45,11 +45,11 @@ def test_damaged_and_foreign_files(model, damage):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        (dict(format_version=2), "Upgrade ctapipe_gnn"),
+        (dict(format_version=3), "Upgrade ctapipe_gnn"),
         (dict(options=dict(pixel_width=10**9)), "must be from 0 to"),
         (dict(options=dict(pixel_layers=5000)), "must be from 0 to"),
         (dict(options=dict(pixel_width=8000, pixel_layers=64)), "weights; the limit"),
-        (dict(graph_settings=dict(k=10**9)), "must be from 1 to"),
+        (dict(graph_settings=dict(k=10**9)), "greater than 32"),
         (dict(architecture="os.system"), "Unknown architecture"),
     ],
 )

@@ -13,8 +13,8 @@ from torch_geometric.nn import GCNConv, global_mean_pool
 
 import ctapipe_gnn
 from ctapipe_gnn.config.settings import TASKS, GraphSettings
-from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.graphs.pyg import to_data_list
+from ctapipe_gnn.graphs.styles import BUILDERS
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.networks import PyGNetwork, build_network, register_network
@@ -29,7 +29,7 @@ def graphs_of(path, tel_ids, style="knn"):
     with open_input(path) as reader:
         layout = layouts_of(reader.subarray, tel_ids)[0]
         [chunk] = reader.chunks(layout)
-    builder = GraphBuilder(style, len(tel_ids) == 1, GraphSettings(rings=4), sigma=0.4)
+    builder = BUILDERS[style](len(tel_ids) == 1, GraphSettings(rings=4), sigma=0.4)
     inspected = builder.inspect(chunk.events)
     graphs = builder.build(inspected, inspected.selection.passed)
     return graphs, Batch.from_data_list(to_data_list(graphs, layout))
@@ -140,7 +140,8 @@ def test_a_users_network_trains_and_loads_by_name(gammas, protons, run):
         ("ctapipe_gnn.tools.train, ctapipe_gnn.tools.apply", "torch"),
         # ctapipe.reco itself imports torch, through scikit-learn's list of estimators.
         ("ctapipe_gnn.reconstructor", "ctapipe_gnn.data.layout"),
-        ("ctapipe_gnn.training.fit, ctapipe_gnn.model_file", "ctapipe"),
+        ("ctapipe_gnn.training.fit", "ctapipe_gnn.evaluation"),
+        ("ctapipe_gnn.evaluation.report", "ctapipe_gnn.training"),
     ],
 )
 def test_imports_stay_apart(module, unwanted):

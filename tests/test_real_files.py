@@ -14,8 +14,8 @@ import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
 from ctapipe_gnn.config.settings import GraphSettings
 from ctapipe_gnn.data.sky import to_offsets
-from ctapipe_gnn.graphs.builder import GraphBuilder
 from ctapipe_gnn.graphs.pyg import to_data_list
+from ctapipe_gnn.graphs.styles import BUILDERS
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.scoring import graphs_of_event
 from ctapipe_gnn.tools.apply import ApplyGNNTool
@@ -126,7 +126,7 @@ def test_a_file_without_true_images(real_files):
 
 def test_sign_conventions_on_real_gammas(real_files):
     """An image lies from the true source as the true core lies from its telescope."""
-    builder, cosines, misses = GraphBuilder("lattice", False, GraphSettings()), [], []
+    builder, cosines, misses = BUILDERS["lattice"](False, GraphSettings()), [], []
     with EventSource(real_files / GAMMAS) as source:
         calibrate, layout = CameraCalibrator(source.subarray), layouts_of(source.subarray)[0]
         for event in source:
@@ -139,7 +139,7 @@ def test_sign_conventions_on_real_gammas(real_files):
             for data in to_data_list(graphs, layout):
                 telescope = layout.telescopes[layout.tel_ids.tolist().index(data.tel_id)]
                 brightest = data.pos[data.x[:, 0].argmax()].numpy()
-                seen = np.rad2deg(brightest / telescope.kind.focal_length) - true_source
+                seen = np.rad2deg(brightest / telescope.type.focal_length) - true_source
                 impact = graphs.sky_axes[0, :2] @ np.subtract(core, telescope.position)
                 cosines.append(seen @ impact / np.linalg.norm(seen) / np.linalg.norm(impact))
     assert np.median(cosines) > 0.9

@@ -11,7 +11,8 @@ from ctapipe.io import read_table
 from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
 from ctapipe_gnn import applying, load_model
-from ctapipe_gnn.config.reading import check_names, read_config
+from ctapipe_gnn.config.checking import TRAINING
+from ctapipe_gnn.config.reading import read_config, to_config
 from ctapipe_gnn.core.parallel import available_cores
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
@@ -54,7 +55,7 @@ def test_a_misspelling_in_a_file_is_named(gammas, protons, right, wrong, capsys)
     [
         ("--max-epoch=3", "--max-epochs"),
         ("--GraphSettings.ring=3", "'rings'"),
-        ("--GraphSettings.rings=-1", "from 0 to"),
+        ("--GraphSettings.rings=-1", "less than 0"),
         ("--architecture=tagcnv", "tagconv"),
         ("stray.h5", "Repeat the option"),
     ],
@@ -65,9 +66,9 @@ def test_a_mistake_on_the_command_line_is_named(gammas, protons, option, words, 
 
 @pytest.mark.parametrize("path", sorted(CONFIGURATIONS.iterdir()), ids=lambda path: path.stem)
 def test_shipped_configurations_are_valid(path):
-    check_names(config := read_config(path))
+    config = to_config(path, TRAINING)
     trainer = GNNTrainer(config=config)
-    recipe, _ = trainer._recipe(trainer.mono)
+    recipe, _ = trainer._recipe(trainer.mono, config)
     assert path.stem.startswith(recipe.architecture)
     assert recipe.training.batch_size == config.TrainingSettings.batch_size
 

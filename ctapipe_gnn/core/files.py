@@ -2,9 +2,10 @@
 
 import glob
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import InputError
@@ -12,6 +13,7 @@ from ..errors import InputError
 PathLike = str | os.PathLike[str]
 
 _EVENT_FILE_SUFFIXES = {".h5", ".hdf5", ".simtel", ".simhess", ".fz"}
+_PARTIAL_FOLDERS: set[Path] = set()
 
 
 def find_files(patterns: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -25,18 +27,34 @@ def find_files(patterns: PathLike | Iterable[PathLike]) -> list[Path]:
             matches = [
                 file
                 for file in path.iterdir()
-                if _EVENT_FILE_SUFFIXES.intersection(file.suffixes[-2:])
+                if _EVENT_FILE_SUFFIXES.intersection(map(str.lower, file.suffixes[-2:]))
                 and not file.name.startswith(".")
-                and file.suffix != ".log"
+                and file.suffix.lower() != ".log"
             ]
         else:
             matches = [path] if path.exists() else [Path(name) for name in glob.glob(str(path))]
-        matches = sorted(file for file in matches if file.is_file())
+        # A link to nothing stays, so that the user hears of it.
+        matches = sorted(file for file in matches if not file.is_dir())
         if not matches:
             raise InputError(f"No input file found at '{pattern}'. Check the path or the pattern.")
         for file in matches:
             found.setdefault(file.resolve(), file)
     return list(found.values())
+
+
+def check_input(path: Path) -> None:
+    """Refuse a file that cannot be read at all, whatever its format."""
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"It is a link to '{path.readlink()}', which is missing. Mend the link.")
+    try:
+        with path.open("rb") as file:
+            is_empty = not file.read(1)
+    except PermissionError as error:
+        raise InputError("You have no permission to read it. Ask its owner for that.") from error
+    except OSError as error:
+        raise InputError(f"It cannot be opened ({error.strerror}). Check the path.") from error
+    if is_empty:
+        raise InputError("The file is empty. Copy or produce it again.")
 
 
 def check_output(output: PathLike, inputs: Iterable[PathLike], overwrite: bool) -> None:
@@ -61,12 +79,36 @@ def flush_to_disk(path: Path) -> None:
 
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
-    """A hidden name to write to, which becomes ``path`` only if the block succeeds."""
+    """A hidden place to write to, which becomes ``path`` only if the block succeeds."""
     path = Path(path)
-    partial = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        yield partial
+    with partial_folder(path) as folder:
+        yield (partial := folder / "unfinished")
         flush_to_disk(partial)
         partial.replace(path)
+
+
+@contextmanager
+def partial_folder(output: Path) -> Iterator[Path]:
+    """A hidden folder beside ``output``, which goes when the block or the process ends."""
+    name = f".{output.name[:100]}.{os.getpid()}.{uuid.uuid4().hex[:8]}.partial"
+    _PARTIAL_FOLDERS.add(folder := output.absolute().with_name(name))
+    try:
+        folder.mkdir()
+        yield folder
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        _PARTIAL_FOLDERS.discard(folder)
+
+
+def remove_partial_outputs() -> None:
+    """Those of this process, although its other threads may still be writing."""
+    for folder in list(_PARTIAL_FOLDERS):
+        with suppress(OSError):
+            # Renamed first, so that no thread can put a new file into it.
+            shutil.rmtree(folder.rename(folder.with_suffix(".removed")))
+
+
+def remove_leftovers(output: Path, pid: int | str = "*") -> None:
+    """What a killed process had written towards ``output``."""
+    for folder in output.parent.glob(f".{glob.escape(output.name[:100])}.{pid}.*.partial"):
+        shutil.rmtree(folder, ignore_errors=True)

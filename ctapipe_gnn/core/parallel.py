@@ -1,11 +1,11 @@
 """Using the cores that the batch system gave, and no others."""
 
+import multiprocessing
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 
 # Slurm, PBS, Grid Engine, LSF; HTCondor sets OMP_NUM_THREADS.
 _CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC", "OMP_NUM_THREADS")
+_IMPORTED_BY = os.getpid()
 
 
 def available_cores() -> int:
@@ -21,6 +22,14 @@ def available_cores() -> int:
 
     given = [os.environ.get(name, "") for name in _CORE_VARIABLES]
     return max(1, min([cpu_count(), *(int(value) for value in given if value.isdigit())]))
+
+
+def is_forked() -> bool:
+    """Whether this process is a copy of another, whose threads it lacks."""
+    is_child = multiprocessing.parent_process() is not None
+    return os.getpid() != _IMPORTED_BY or (
+        is_child and multiprocessing.get_start_method() == "fork"
+    )
 
 
 def map_ahead(
@@ -62,12 +71,3 @@ def calls_behind(
         yield call if n_calls else function
         for future in pending:
             future.result()
-
-
-def worth_processes(inputs: Sequence[Path]) -> int:
-    """How many processes repay their start-up on these files; 1 means this one alone."""
-    # Raw data take about a hundred times as long a byte as DL1 does.
-    work = sum(
-        path.stat().st_size * (1 if path.suffix in (".h5", ".hdf5") else 100) for path in inputs
-    )
-    return max(1, min(available_cores(), len(inputs), work // 2_000_000_000))

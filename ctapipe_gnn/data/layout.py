@@ -1,4 +1,4 @@
-"""Telescopes as plain arrays, so that graphs and networks need no ctapipe."""
+"""Telescopes as plain arrays, which kernels and model files can hold."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -8,6 +8,10 @@ import numpy as np
 
 MAX_PIXELS = 65_536
 MAX_TELESCOPES = 1_000
+#: Positions closer than this share of the pitch are the same pixel.
+SAME_PIXELS = 0.1
+_FOCAL_LENGTH_TOLERANCE = 0.02
+_MIRROR_AREA_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +23,11 @@ class TelescopeType:
     pixels: np.ndarray
     #: (n_pixels, n) the rows of ctapipe's neighbour matrix, padded with -1
     neighbours: np.ndarray
-    #: turns positions into angles, in m
+    #: turns positions into angles, in m: the effective one, or the nominal one if that is unknown
     focal_length: float
     nominal_focal_length: float
     mirror_area: float
+    knows_effective_focal_length: bool = True
 
     @cached_property
     def pitch(self) -> float:
@@ -35,6 +40,19 @@ class TelescopeType:
     def radii(self) -> np.ndarray:
         """Sorted distances from the centre: the same however pixels are turned or numbered."""
         return np.sort(np.hypot(*self.pixels.T))
+
+    def difference(self, known: "TelescopeType") -> str:
+        """How this differs from a known telescope, in words; empty if both are of one design."""
+        if len(self.pixels) != len(known.pixels):
+            return f"{len(self.pixels)} pixels, not {len(known.pixels)}"
+        if (shift := np.abs(self.radii - known.radii).max()) > SAME_PIXELS * known.pitch:
+            return f"pixel positions that differ by up to {1000 * shift:.1f} mm"
+        length, known_length = self.nominal_focal_length, known.nominal_focal_length
+        if abs(length / known_length - 1) > _FOCAL_LENGTH_TOLERANCE:
+            return f"a focal length of {length:.2f} m, not {known_length:.2f} m"
+        if abs(self.mirror_area / known.mirror_area - 1) > _MIRROR_AREA_TOLERANCE:
+            return f"a mirror area of {self.mirror_area:.1f} m2, not {known.mirror_area:.1f} m2"
+        return ""
 
     def equals(self, other: "TelescopeType") -> bool:
         return self is other or (
@@ -58,7 +76,7 @@ class Telescope:
     """One telescope; its position is in ctapipe's ground frame, in m."""
 
     tel_id: int
-    kind: TelescopeType
+    type: TelescopeType
     position: tuple[float, ...]
     cuts: Cuts = Cuts()
     #: the lowest, the usual and the highest pixel noise that a model was trained for, in p.e.
@@ -66,7 +84,7 @@ class Telescope:
 
 
 class LayoutArrays(NamedTuple):
-    """A layout as kernels read it. Pixel rows hold one kind after the other."""
+    """A layout as kernels read it. Pixel rows hold one type after the other."""
 
     xy: np.ndarray
     neighbours: np.ndarray
@@ -94,12 +112,21 @@ class Layout:
         return len(self.telescopes)
 
     @cached_property
-    def kinds(self) -> list[TelescopeType]:
-        return list(dict.fromkeys(telescope.kind for telescope in self.telescopes))
+    def types(self) -> list[TelescopeType]:
+        return list(dict.fromkeys(telescope.type for telescope in self.telescopes))
 
     @cached_property
-    def kind_index(self) -> np.ndarray:
-        return np.array([self.kinds.index(tel.kind) for tel in self.telescopes], np.int64)
+    def type_index(self) -> np.ndarray:
+        return np.array([self.types.index(tel.type) for tel in self.telescopes], np.int64)
+
+    @cached_property
+    def design_index(self) -> np.ndarray:
+        """Of each telescope, the first of `types` without a `TelescopeType.difference` from it."""
+        first = [
+            next(n for n, other in enumerate(self.types) if not tel_type.difference(other))
+            for tel_type in self.types
+        ]
+        return np.array(first, np.int64)[self.type_index]
 
     @cached_property
     def tel_ids(self) -> np.ndarray:
@@ -107,7 +134,7 @@ class Layout:
 
     @cached_property
     def n_pixels(self) -> np.ndarray:
-        return np.array([len(telescope.kind.pixels) for telescope in self.telescopes], np.int64)
+        return np.array([len(telescope.type.pixels) for telescope in self.telescopes], np.int64)
 
     @cached_property
     def usual_noise(self) -> np.ndarray:
@@ -123,18 +150,20 @@ class Layout:
 
     @cached_property
     def arrays(self) -> LayoutArrays:
-        kinds, index = self.kinds, self.kind_index
-        counts = [(kind.neighbours >= 0).sum(axis=1) for kind in kinds]
+        types, index = self.types, self.type_index
+        counts = [(tel_type.neighbours >= 0).sum(axis=1) for tel_type in types]
         return LayoutArrays(
-            xy=np.ascontiguousarray(np.concatenate([kind.pixels for kind in kinds]), np.float64),
-            neighbours=stack_padded([kind.neighbours for kind in kinds]),
-            neighbour_of=stack_padded([_transposed(kind.neighbours) for kind in kinds]),
+            xy=np.ascontiguousarray(
+                np.concatenate([tel_type.pixels for tel_type in types]), np.float64
+            ),
+            neighbours=stack_padded([tel_type.neighbours for tel_type in types]),
+            neighbour_of=stack_padded([_transposed(tel_type.neighbours) for tel_type in types]),
             on_border=np.concatenate([count < count.max() for count in counts]),
-            first_pixel=np.cumsum([0] + [len(kind.pixels) for kind in kinds])[index],
-            pitch=np.array([kind.pitch for kind in kinds])[index],
-            degrees_per_m=np.rad2deg([1 / kind.focal_length for kind in kinds])[index],
-            radius=np.array([kind.radii[-1] for kind in kinds])[index],
-            mirror_area=np.array([kind.mirror_area for kind in kinds], float)[index],
+            first_pixel=np.cumsum([0] + [len(tel_type.pixels) for tel_type in types])[index],
+            pitch=np.array([tel_type.pitch for tel_type in types])[index],
+            degrees_per_m=np.rad2deg([1 / tel_type.focal_length for tel_type in types])[index],
+            radius=np.array([tel_type.radii[-1] for tel_type in types])[index],
+            mirror_area=np.array([tel_type.mirror_area for tel_type in types], float)[index],
             position=np.array([telescope.position for telescope in self.telescopes], float),
             picture=self.cuts["picture_threshold_pe"].astype(np.float32),
             boundary=self.cuts["boundary_threshold_pe"].astype(np.float32),
@@ -142,33 +171,39 @@ class Layout:
 
     def to_stored(self, name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The layout as JSON values, and as arrays whose keys start with ``name``."""
-        arrays, kinds = {}, []
-        for number, kind in enumerate(self.kinds):
-            kinds.append(asdict(kind))
+        arrays, types = {}, []
+        for number, tel_type in enumerate(self.types):
+            types.append(asdict(tel_type))
             for field in ("pixels", "neighbours"):
-                arrays[f"{name}.{number}.{field}"] = np.ascontiguousarray(kinds[-1].pop(field))
+                arrays[f"{name}.{number}.{field}"] = np.ascontiguousarray(types[-1].pop(field))
         telescopes = [
-            vars(tel) | dict(kind=int(kind), cuts=asdict(tel.cuts))
-            for tel, kind in zip(self.telescopes, self.kind_index)
+            dict(
+                tel_id=tel.tel_id,
+                kind=int(tel_type),
+                position=tel.position,
+                cuts=asdict(tel.cuts),
+                noise=tel.noise,
+            )
+            for tel, tel_type in zip(self.telescopes, self.type_index)
         ]
-        return dict(kinds=kinds, telescopes=telescopes), arrays
+        return dict(kinds=types, telescopes=telescopes), arrays
 
     @classmethod
     def from_stored(cls, name: str, values: dict[str, Any], arrays: Any) -> "Layout":
         """The inverse of `to_stored`."""
-        kinds = [
+        types = [
             TelescopeType(
                 pixels=arrays[f"{name}.{number}.pixels"],
                 neighbours=arrays[f"{name}.{number}.neighbours"],
-                **kind,
+                **tel_type,
             )
-            for number, kind in enumerate(values["kinds"])
+            for number, tel_type in enumerate(values["kinds"])
         ]
         return cls(
             tuple(
                 Telescope(
                     tel["tel_id"],
-                    kinds[tel["kind"]],
+                    types[tel["kind"]],
                     tuple(tel["position"]),
                     Cuts(**tel["cuts"]),
                     tuple(tel["noise"]),

@@ -8,6 +8,14 @@ import numpy as np
 
 from ..core.compiled import kernel
 
+#: Zenith angles whose `log_airmass` differs by less give energies within about 2 %.
+SAME_AIRMASS = 0.03
+
+
+def log_airmass(alt: np.ndarray) -> np.ndarray:
+    """For altitudes in rad. Showers change with this, rather than with the angle."""
+    return -np.log(np.sin(alt))
+
 
 def pointing_axes(alt: np.ndarray, az: np.ndarray) -> np.ndarray:
     """The three axes as rows, shape (n, 3, 3), for angles in rad."""

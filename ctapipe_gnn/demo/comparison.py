@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from ctapipe.io import TableLoader
 from matplotlib.figure import Figure
 
 from ..applying import apply_file
+from ..core.files import partial_folder
 from ..evaluation.metrics import Roc, roc_curve
 from ..evaluation.plots import plot_roc
 from ..trainer import curves_path, train
@@ -39,8 +39,7 @@ def run_demo(
     folder: Path, n_events: int, max_time: float, announce: Callable[[str], None]
 ) -> Comparison:
     """Write the files of `OUTPUTS` into ``folder``; they appear only when all are complete."""
-    with TemporaryDirectory(prefix=".partial", dir=folder.resolve()) as name:
-        work = Path(name)
+    with partial_folder(folder.resolve() / "demo") as work:
         announce("Writing DL1 images of the shipped showers")
         signal, background = (work / name for name in _TRAINING)
         unseen = [work / f"test_{primary}.dl1.h5" for primary in _PRIMARIES]

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import tables
-from ctapipe.core import Provenance
 from ctapipe.io import DataWriter
 
 from ..core.files import PathLike, atomic_output
 from ..errors import InputError
+from ..io.header import provenance_kept
 from .headers import HeaderSource
 from .layout import CAMERAS, TELESCOPES
 from .showers import Run, measure, read_run
@@ -67,7 +67,7 @@ def write_dl1(
 
 
 def _write_layout(input_url: Path, runs: list[Run], output: Path) -> None:
-    with Provenance().activity("write_dl1"), warnings.catch_warnings():
+    with provenance_kept(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "serializing objects with pickle")
         source = HeaderSource(input_url, runs)
         with DataWriter(

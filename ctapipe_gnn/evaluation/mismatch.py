@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from ..data.sky import SAME_AIRMASS, log_airmass
 from ..errors import InputError
 from .metrics import roc_curve
 from .options import Options
@@ -21,6 +22,7 @@ MAX_NOISE_CHANGE = 0.1
 _KOLMOGOROV = 1.95  # exceeded by chance once in a thousand comparisons
 _MAX_GRAPH_FILES = 10
 _PROTON = 101
+_ZENITH = "zenith angle"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Comparison:
         # Noise is so narrowly spread that a harmless shift makes a large distance.
         if self.name == "noise":
             mismatch = abs(observed - simulated) > MAX_NOISE_CHANGE * simulated
+        elif self.name == _ZENITH:
+            mismatch = not np.mean(_has_partner(self.observed, self.simulated)) > 1 - MIN_DISTANCE
         else:
             chance = _KOLMOGOROV * np.sqrt(sum(1 / n for n in self.independent))
             mismatch = distance > max(MIN_DISTANCE, chance)
@@ -67,6 +71,27 @@ def protons_of(background: Table) -> Table:
     """The protons of the background; all of it, if it has none."""
     is_proton = background["primary"] == _PROTON
     return background[is_proton] if is_proton.any() else background
+
+
+def at_same_pointing(
+    protons: Table, observed: Table, notes: list[str]
+) -> tuple[Table, list[Comparison]]:
+    """The protons simulated at the observed zenith angles, or all if none is; and the angles."""
+    simulated, seen = (90 - np.asarray(events["pointing_alt"]) for events in (protons, observed))
+    if not np.isfinite(simulated).any() or not len(seen := seen[np.isfinite(seen)]):
+        notes.append("The pointings are not compared: some files have none.")
+        return protons, []
+    if (is_near := _has_partner(simulated, seen)).any() and not is_near.all():
+        notes.append("Only the protons at the observed zenith angles are compared with the data.")
+        protons, simulated = protons[is_near], simulated[is_near]
+    simulated = simulated[np.isfinite(simulated)]
+    return protons, [Comparison(_ZENITH, simulated, seen, (len(simulated), len(seen)))]
+
+
+def _has_partner(zenith: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each zenith angle in deg, whether showers look the same at one of the others."""
+    own, others = (log_airmass(np.deg2rad(90 - each)) for each in (zenith, np.unique(others)))
+    return others.searchsorted(own + SAME_AIRMASS) > others.searchsorted(own - SAME_AIRMASS)
 
 
 def compare_events(

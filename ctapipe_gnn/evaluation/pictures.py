@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from ..core.files import PathLike
 from ..errors import InputError
+from ..inference.matching import layout_for
 from ..model import Model
-from ..scorer import Scorer
 from ..scoring import as_model, event_graphs, graphs_of_event
 
 _PATH_STEPS = 32
@@ -50,7 +50,8 @@ def pixel_importance(
     model = as_model(model)
     if "particle_type" not in model.heads:
         raise InputError("The model gives no gammaness. Train it with --task particle_type.")
-    layout = Scorer(model, subarray, device="cpu").layout
+    layout = layout_for(model, subarray)
+    model.network.eval().cpu()
     graphs = graphs_of_event(event, model.builder, layout)
     if graphs is None:
         return {}

@@ -14,7 +14,7 @@ from .. import __version__
 from ..core.files import PathLike, atomic_output, find_files
 from ..errors import InputError, MismatchWarning
 from . import classification, mismatch, sample
-from .events import prefixes_with, read_events
+from .events import check_one_model, prefixes_with, read_events
 from .options import Options
 from .resolution import resolution_figures
 from .weights import spectral_weights
@@ -73,6 +73,7 @@ def evaluate(
         raise InputError("Give --signal files, and --background to compare --observed runs with.")
     report = Report(options, files)
     read = {role: read_events(paths, role, options) for role, paths in files.items()}
+    check_one_model(*read.values())
     seen = read.pop("observed", None)
     if "background" in read:
         report.classifiers = sample.choose_classifiers(list(read.values()), options, report.notes)
@@ -177,13 +178,14 @@ def _judge_classifiers(
 
 
 def _compare_with_data(report: Report, protons: Table, observed: Table) -> None:
+    protons, pointing = mismatch.at_same_pointing(protons, observed, report.notes)
     simulated = [report.files["background"][index] for index in np.unique(protons["file"])]
     runs = [report.files["observed"][index] for index in np.unique(observed["file"])]
     nodes = mismatch.compare_nodes(simulated, runs, report.options, report.notes)
     events = mismatch.compare_events(protons, observed, report.classifiers, report.notes)
     # Both can give the noise; the DL2 column covers more events.
     names = {comparison.name for comparison in events}
-    report.comparisons = events + [each for each in nodes if each.name not in names]
+    report.comparisons = pointing + events + [each for each in nodes if each.name not in names]
     for name, source in [("noise", "images"), ("size", "DL1 parameters")]:
         if name not in {comparison.name for comparison in report.comparisons}:
             report.notes.append(

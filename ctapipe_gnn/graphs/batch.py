@@ -56,7 +56,7 @@ class Graphs:
     graph_ptr: np.ndarray
     #: of each graph, an index into the layout
     telescope: np.ndarray
-    #: (n_events, 3, 3) the axes in which directions are predicted; see `graphs.sky`
+    #: (n_events, 3, 3) the axes in which directions are predicted; see `data.sky`
     sky_axes: np.ndarray
     #: of each event: the mean log of its images' noise over that of the model's training
     noise_ratio: np.ndarray

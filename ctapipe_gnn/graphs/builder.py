@@ -1,24 +1,23 @@
 """The one way from events to graphs, for training and for scoring."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..config.settings import GraphSettings
-from ..core.compiled import kernel
-from ..core.ragged import owners, pointers
+from ..core.ragged import pointers
 from ..data.events import Events
-from ..data.layout import LayoutArrays
 from ..data.sky import mean_axes, pointing_axes
-from . import knn, lattice, stereo
-from .batch import Graphs, Nodes
-from .cleaning import Cleaned, clean
+from .batch import Graphs
+from .cleaning import Cleaned, Cleaning, clean
+from .features import FeatureNames
 from .selection import Selection, select
-from .shapes import in_frame, measure_shapes, squash
 
-_N_SHAPE_FEATURES = 26
-N_IMAGE_FEATURES = _N_SHAPE_FEATURES + lattice.N_HALO_FEATURES + stereo.N_SILENT_FEATURES
+#: Keeps the ratio of noises finite for images without noise.
+_NOISE_FLOOR_PE = 1e-3
 
 
 class Inspected(NamedTuple):
@@ -33,140 +32,127 @@ class Inspected(NamedTuple):
         marked = self.events.event_of_image[wanted & (self.cleaned.size > 0)]
         return np.bincount(marked, minlength=len(self.events))
 
+    def images_of(self, wanted: np.ndarray) -> np.ndarray:
+        """The indices of the images that survive cleaning, of the events marked in ``wanted``."""
+        return np.flatnonzero(wanted[self.events.event_of_image] & (self.cleaned.size > 0))
+
+
+class Wanted(NamedTuple):
+    """The events to build graphs of, and their images that survive cleaning; see `Graphs`."""
+
+    #: a mask
+    events: np.ndarray
+    graph_ptr: np.ndarray
+    sky_axes: np.ndarray
+    noise_ratio: np.ndarray
+    #: indices; from here on, an entry for each image
+    images: np.ndarray
+    image_axes: np.ndarray
+    mirrored: np.ndarray
+
 
 @dataclass(frozen=True)
 class GraphBuilder:
-    """Cleans, selects and builds graphs in one of two styles.
+    """Cleans, selects and builds graphs. Each style of graph is a subclass.
 
-    ``"knn"`` gives the published graphs, one for each telescope of the layout. ``"lattice"``
-    gives the default network's, one for each image that survives cleaning.
+    Parameters
+    ----------
+    mono : bool
+        Take each image as an event of its own.
+    settings : GraphSettings
+    features : FeatureNames
+        The columns of the graphs' arrays.
+    sigma : float
+        The published graphs divide log10(charge + 1) by this.
+    zero_is_dead : bool
+        See `Cleaning`.
     """
 
-    style: str
     mono: bool
     settings: GraphSettings
-    #: the published graphs divide log10(charge + 1) by this
+    features: FeatureNames
     sigma: float = 1.0
+    zero_is_dead: bool = False
+
+    #: the name by which a network asks for these graphs
+    style: ClassVar[str]
+    #: where these graphs' defaults differ from those of `GraphSettings`
+    default_settings: ClassVar[dict[str, int]] = {}
+    #: settings that have no effect on these graphs
+    idle_settings: ClassVar[tuple[str, ...]] = ()
+    #: whether an absent telescope looks different from a silent one
+    knows_absence: ClassVar[bool] = False
 
     @property
     def whole_camera(self) -> bool:
-        return self.settings.fixed_graph if self.style == "knn" else self.settings.faint_light
+        """Whether pixels beyond the rings matter."""
+        raise NotImplementedError
 
     @property
     def uses_times(self) -> bool:
-        return self.style == "lattice" and self.settings.use_times
+        return False
+
+    @property
+    def uses_pointing(self) -> bool:
+        """Whether the graphs of a single pointing depend on it."""
+        return False
+
+    @property
+    def has_fixed_telescopes(self) -> bool:
+        """Whether each event has a graph for each telescope of the layout."""
+        return not self.mono and not self.knows_absence
 
     @property
     def min_images(self) -> int:
         return 1 if self.mono else self.settings.min_images
 
+    @cached_property
+    def cleaning(self) -> Cleaning:
+        settings = self.settings
+        reduction = settings.reduction_threshold_pe, settings.reduction_rings
+        return Cleaning(settings.rings, self.whole_camera, *reduction, self.zero_is_dead)
+
+    def fitted(self, samples: Iterable[Graphs]) -> Self:
+        """This builder, with what it learns from graphs that it built of training events."""
+        return self
+
     def inspect(self, events: Events) -> Inspected:
         """Clean the images and apply the event selection."""
         if self.mono:
             events = events.as_mono()
-        cleaned = clean(events, self.settings.rings, self.whole_camera)
+        cleaned = clean(events, self.cleaning)
         return Inspected(events, cleaned, select(events, cleaned, self.min_images))
 
     def build(
         self, inspected: Inspected, wanted: np.ndarray, mirrored: np.ndarray | None = None
     ) -> Graphs:
-        """The graphs of the selected events marked in ``wanted``, some seen in a mirror."""
-        events, cleaned, _ = inspected
-        images = np.flatnonzero(wanted[events.event_of_image] & (cleaned.size > 0))
+        """Build the graphs of some events.
+
+        Parameters
+        ----------
+        inspected : Inspected
+        wanted : numpy.ndarray
+            A mask of events, each with an image that survives cleaning.
+        mirrored : numpy.ndarray, optional
+            A mask of events to be seen in a mirror.
+
+        Returns
+        -------
+        Graphs
+        """
+        (events, cleaned, _), images = inspected, inspected.images_of(wanted)
         graph_ptr = pointers(inspected.count_images(cleaned.size > 0)[wanted])
         image_axes = pointing_axes(*events.pointing[images].T)
         sky_axes = image_axes if self.mono else mean_axes(image_axes, graph_ptr)
-        telescope = events.telescope[images]
-        ratio = np.log(
-            (cleaned.noise[images] + 1e-3) / (events.layout.usual_noise[telescope] + 1e-3)
-        )
-        noise_ratio = (np.add.reduceat(ratio, graph_ptr[:-1]) / np.diff(graph_ptr)).astype(
-            np.float32
-        )
-        if self.style == "knn":
-            if not self.mono:
-                n_events, n_telescopes = len(sky_axes), len(events.layout)
-                slots = np.full((n_events, n_telescopes), -1)
-                slots[owners(graph_ptr), telescope] = images
-                images, graph_ptr = slots.ravel(), np.arange(n_events + 1) * n_telescopes
-                telescope = np.tile(np.arange(n_telescopes), n_events)
-            nodes = knn.knn_nodes(events, cleaned, images, self.settings, self.sigma)
-            return Graphs(nodes, knn.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio)
-
-        layout, settings = events.layout.arrays, self.settings
-        shapes = measure_shapes(layout, events.images, cleaned, images, settings.use_times)
-        shapes["parity"] = (
-            1 if mirrored is None else 1 - 2 * mirrored[events.event_of_image[images]]
-        )
-        silent = events.silent.copy()
-        silent[events.event_of_image, events.telescope] = cleaned.size <= 0
-        silent = silent[wanted] & settings.silent_telescopes
-        related = stereo.relate_images(layout, shapes, graph_ptr, image_axes, sky_axes, silent)
-
-        common = (layout, events.images, cleaned, shapes)
-        pixels, support, node_ptr, halo = lattice.choose_pixels(
-            *common,
-            float(settings.node_threshold),
-            float(settings.faint_threshold),
-            settings.faint_light,
-        )
-        x, *edges = lattice.describe_nodes(
-            *common, pixels, support, node_ptr, settings.faint_light, settings.stereo_frame
-        )
-        x[:, 0] = np.log1p(x[:, 0])
-        described = _describe_images(layout, shapes, graph_ptr, sky_axes)
-        per_graph = dict(
-            image_x=np.concatenate([described, halo, np.cbrt(related.silent_features)], axis=1),
-            partner=related.partner,
-            pair_x=related.pair_features,
-            frame=related.frame,
-        )
-        nodes = Nodes(x, pixels, node_ptr, *edges)
-        return Graphs(
-            nodes, lattice.FEATURES, graph_ptr, telescope, sky_axes, noise_ratio, per_graph
+        usual = events.layout.usual_noise[events.telescope[images]]
+        ratio = np.log((cleaned.noise[images] + _NOISE_FLOOR_PE) / (usual + _NOISE_FLOOR_PE))
+        ratio = (np.add.reduceat(ratio, graph_ptr[:-1]) / np.diff(graph_ptr)).astype(np.float32)
+        if mirrored is None:
+            mirrored = np.zeros(len(events), bool)
+        mirrored = mirrored[events.event_of_image[images]]
+        return self._graphs(
+            inspected, Wanted(wanted, graph_ptr, sky_axes, ratio, images, image_axes, mirrored)
         )
 
-
-@kernel
-def _describe_images(
-    layout: LayoutArrays, shapes: np.ndarray, graph_ptr: np.ndarray, sky_axes: np.ndarray
-) -> np.ndarray:
-    out = np.empty((len(shapes), _N_SHAPE_FEATURES), np.float32)
-    for event in range(len(graph_ptr) - 1):
-        for graph in range(graph_ptr[event], graph_ptr[event + 1]):
-            shape = shapes[graph]
-            tel = shape.telescope
-            radius = layout.radius[tel] * layout.degrees_per_m[tel]
-            in_camera = in_frame(shape.cog, shape.axis, shape.parity) / radius
-            features = (
-                # The energy head starts from the first feature.
-                np.log(shape.size / layout.mirror_area[tel]),
-                np.log(shape.size),
-                np.log(shape.n_pixels),
-                np.log(shape.length),
-                np.log(shape.width),
-                squash(shape.skewness),
-                np.sqrt(shape.leakage),
-                np.log(shape.peak / shape.size),
-                squash(shape.time_slope),
-                np.log(shape.time_spread + 0.1),
-                in_camera.real,
-                in_camera.imag,
-                abs(in_camera),
-                np.log(shape.noise),
-                squash(shape.source.real),
-                squash(10 * shape.source.imag),
-                squash(shape.impact.real),
-                squash(10 * shape.impact.imag),
-                np.log(abs(shape.impact) + 0.1),
-                squash(abs(shape.source) / (abs(shape.impact) + 0.1)),
-                np.log(graph_ptr[event + 1] - graph_ptr[event]),
-                np.log(layout.mirror_area[tel]),
-                np.log(layout.pitch[tel] * layout.degrees_per_m[tel]),
-                np.log(radius),
-                sky_axes[event, 2, 2],
-                1.0 * np.isnan(shape.time),
-            )
-            for column in range(_N_SHAPE_FEATURES):
-                out[graph, column] = features[column]
-    return out
+    def _graphs(self, inspected: Inspected, wanted: Wanted) -> Graphs:
+        raise NotImplementedError

@@ -8,16 +8,35 @@ from ..core.compiled import kernel
 from ..data.events import Events, Images
 from ..data.layout import LayoutArrays
 
-#: The ring of a pixel that the extension did not reach.
-BEYOND = 127
+#: The ring of a pixel that the extension did not reach, and of one that a reduction drops.
+BEYOND, DROPPED = 126, 127
 _MAX_CHARGE_PE = 1e7
 _MAX_TIME_NS = 1e9
+#: The noise is measured from this ring on, where little of the shower's light is left.
+_QUIET_RING = 2
+#: Measured around the mask alone, the noise is about this much too high.
+_STRAY_LIGHT = 1.15
+#: With this share of zeros, more than rounding gives, an image has been through a reduction.
+BLANK_SHARE = 1 / 3
+
+
+class Cleaning(NamedTuple):
+    """How much of an image is looked at."""
+
+    rings: int
+    #: if False, nothing beyond the rings affects the result
+    whole_camera: bool = False
+    #: see `GraphSettings`; 0 for no reduction
+    reduction_threshold_pe: float = 0.0
+    reduction_rings: int = 1
+    #: leave all charges of exactly 0 out of noise and halo, as models of format 1 do
+    zero_is_dead: bool = False
 
 
 class Cleaned(NamedTuple):
     """``ring`` has an entry for each pixel, the others one for each image."""
 
-    #: 0 in the tailcuts mask, then 1, 2, ... and `BEYOND`
+    #: 0 in the tailcuts mask, then 1, 2, ..., `BEYOND` and `DROPPED`
     ring: np.ndarray
     size: np.ndarray
     #: of the centre of gravity from the camera's centre, in m
@@ -25,41 +44,56 @@ class Cleaned(NamedTuple):
     #: mean and lower half-width of the charges away from the mask, in p.e.
     pedestal: np.ndarray
     noise: np.ndarray
+    #: the same for judging the sky: over the whole camera if its pixels are there to be seen
+    sky_noise: np.ndarray
     has_times: np.ndarray
-    #: data volume reduction has zeroed pixels that the graphs use
-    lacks_pixels: np.ndarray
+    #: a charge of exactly 0 is no measurement
+    skips_zeros: np.ndarray
 
 
-def clean(events: Events, rings: int, whole_camera: bool = False) -> Cleaned:
-    """Clean all images. Unusable charges become 0 and unusable times NaN, in place.
+def clean(events: Events, cleaning: Cleaning) -> Cleaned:
+    """Clean all images.
 
-    Without ``whole_camera``, nothing beyond the rings affects the result.
+    Parameters
+    ----------
+    events : Events
+        Their unusable charges become 0 and their unusable times NaN, in place.
+    cleaning : Cleaning
+
+    Returns
+    -------
+    Cleaned
     """
-    return _clean(events.layout.arrays, events.images, rings, whole_camera)
+    return _clean(events.layout.arrays, events.images, cleaning)
 
 
 @kernel
-def _clean(layout: LayoutArrays, images: Images, rings: int, whole_camera: bool) -> Cleaned:
+def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning) -> Cleaned:
     n = len(images.telescope)
     out = Cleaned(
-        np.full(len(images.charge), BEYOND, np.int8),
-        np.zeros(n),
-        np.zeros(n),
-        np.zeros(n),
-        np.zeros(n),
-        np.zeros(n, np.bool_),
-        np.zeros(n, np.bool_),
+        ring=np.full(len(images.charge), BEYOND, np.int8),
+        size=np.zeros(n),
+        local_distance=np.zeros(n),
+        pedestal=np.zeros(n),
+        noise=np.zeros(n),
+        sky_noise=np.zeros(n),
+        has_times=np.zeros(n, np.bool_),
+        skips_zeros=np.zeros(n, np.bool_),
     )
     queue = np.empty(len(layout.xy) + 1, np.int32)
+    is_reducing = cleaning.reduction_threshold_pe > 0
+    quiet_ring = 1 if is_reducing else min(cleaning.rings, _QUIET_RING)
     for image in range(n):
         tel, start, stop = images.telescope[image], images.ptr[image], images.ptr[image + 1]
-        charge, time, ring = (
-            images.charge[start:stop],
-            images.time[start:stop],
-            out.ring[start:stop],
-        )
-        first = layout.first_pixel[tel]
+        charge, time = images.charge[start:stop], images.time[start:stop]
+        ring, first = out.ring[start:stop], layout.first_pixel[tel]
         n_zero = _mend(charge, time)
+        is_blanked = n_zero > BLANK_SHARE * len(charge) and cleaning.whole_camera
+        out.skips_zeros[image] = cleaning.zero_is_dead or (is_blanked and not is_reducing)
+        dropped = np.zeros(0, np.bool_)
+        if is_reducing:
+            dropped = _dropped(charge, layout.neighbour_of[first:], cleaning, queue)
+            charge = np.where(dropped, np.float32(0), charge)
         n_mask = _tailcuts(
             charge, layout.neighbours[first:], layout.picture[tel], layout.boundary[tel], queue
         )
@@ -73,20 +107,37 @@ def _clean(layout: LayoutArrays, images: Images, rings: int, whole_camera: bool)
             y += charge[pixel] * layout.xy[first + pixel, 1]
         out.size[image], out.local_distance[image] = size, np.hypot(x, y) / size
 
-        region = queue[: _extend(ring, layout.neighbour_of[first:], rings, queue, n_mask)]
+        region = queue[: _extend(ring, layout.neighbour_of[first:], cleaning.rings, queue, n_mask)]
+        if is_reducing:
+            ring[dropped] = DROPPED
+            region = region[~dropped[region]]
         out.has_times[image] = _has_times(time, region, n_mask)
-        if whole_camera:
-            out.pedestal[image], out.noise[image] = _noise(charge, ring, min(rings, 2))
-            out.lacks_pixels[image] = 3 * n_zero > len(charge)
-        else:
-            near, its_ring = charge[region], ring[region]
-            out.pedestal[image], out.noise[image] = _noise(near, its_ring, min(rings, 2))
-            out.lacks_pixels[image] = _outer_ring_is_blank(near, its_ring, rings)
+        skips_zeros = out.skips_zeros[image]
+        pedestal, noise = _noise(charge, ring, quiet_ring, skips_zeros and cleaning.whole_camera)
+        out.sky_noise[image] = noise
+        if not cleaning.whole_camera:
+            pedestal, noise = _noise(charge[region], ring[region], quiet_ring, skips_zeros)
+            if out.sky_noise[image] < noise / 2:  # the rest of the camera is blank
+                out.sky_noise[image] = noise / _STRAY_LIGHT
+        out.pedestal[image], out.noise[image] = pedestal, noise
     return out
 
 
 @kernel
+def _dropped(
+    charge: np.ndarray, neighbour_of: np.ndarray, cleaning: Cleaning, queue: np.ndarray
+) -> np.ndarray:
+    """The pixels that a data volume reduction drops. Reducing twice drops no others."""
+    ring = np.full(len(charge), BEYOND, np.int8)
+    bright = np.flatnonzero(charge > cleaning.reduction_threshold_pe)
+    ring[bright], queue[: len(bright)] = 0, bright
+    _extend(ring, neighbour_of, cleaning.reduction_rings, queue, len(bright))
+    return ring == BEYOND
+
+
+@kernel
 def _mend(charge: np.ndarray, time: np.ndarray) -> int:
+    """Returns the number of charges that are 0."""
     n_zero = 0
     for pixel in range(len(charge)):
         charge[pixel] = charge[pixel] if abs(charge[pixel]) < np.float32(_MAX_CHARGE_PE) else 0
@@ -121,6 +172,7 @@ def _tailcuts(
 def _extend(
     ring: np.ndarray, neighbour_of: np.ndarray, rings: int, queue: np.ndarray, n_queued: int
 ) -> int:
+    """Number the rings around the queued pixels, queue their pixels too, and count all."""
     head = 0
     for number in range(1, rings + 1):
         # No branches, which would be mispredicted; unsigned indices skip numba's wrap-around.
@@ -151,31 +203,27 @@ def _has_times(time: np.ndarray, region: np.ndarray, n_mask: int) -> bool:
 
 
 @kernel
-def _noise(charge: np.ndarray, ring: np.ndarray, inner: int) -> tuple[float, float]:
+def _noise(
+    charge: np.ndarray, ring: np.ndarray, inner: int, skips_zeros: bool
+) -> tuple[float, float]:
     """Only the lower half counts, which stars and faint showers leave alone."""
     # Integer sums vectorise, and their result does not depend on the order of the pixels.
     steps, limit = np.float32(256), np.float32(100)
     total = count = 0
     for pixel in range(len(charge)):
-        used = (ring[pixel] >= inner) & (charge[pixel] != 0)
+        used = _is_quiet(charge[pixel], ring[pixel], inner, skips_zeros)
         total += used * np.int32(max(-limit, min(charge[pixel], limit)) * steps)
         count += used
     mean = total // max(count, 1)
     total = count = 0
     for pixel in range(len(charge)):
         below = mean - np.int32(max(-limit, min(charge[pixel], limit)) * steps)
-        used = (ring[pixel] >= inner) & (charge[pixel] != 0) & (below > 0)
+        used = _is_quiet(charge[pixel], ring[pixel], inner, skips_zeros) & (below > 0)
         total += used * below * below
         count += used
     return mean / float(steps), np.sqrt(total / max(count, 1)) / float(steps)
 
 
 @kernel
-def _outer_ring_is_blank(charge: np.ndarray, ring: np.ndarray, rings: int) -> bool:
-    n_outer = n_zero = 0
-    for pixel in range(len(charge)):
-        if ring[pixel] == rings:
-            n_outer += 1
-            n_zero += charge[pixel] == 0
-    # Rounding and dead pixels leave a few zeros in any image.
-    return n_zero > 4 and 2 * n_zero > n_outer
+def _is_quiet(charge: float, ring: int, inner: int, skips_zeros: bool) -> bool:
+    return (ring >= inner) & (ring != DROPPED) & ((charge != 0) | (not skips_zeros))

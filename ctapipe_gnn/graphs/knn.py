@@ -1,18 +1,23 @@
 """The published graphs: each node gets an edge from itself and its k nearest nodes."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..config.settings import GraphSettings
 from ..core.compiled import kernel
-from ..data.events import Events, Images
+from ..core.ragged import owners
+from ..data.events import Images
 from ..data.layout import Layout, LayoutArrays, stack_padded
-from .batch import Nodes
-from .cleaning import Cleaned
+from .batch import Graphs, Nodes
+from .builder import GraphBuilder, Inspected, Wanted
+from .cleaning import DROPPED
+from .features import PUBLISHED_NAMES, FeatureNames
 
-FEATURES = ("x", "y", "s")
+_X, _Y, _CHARGE = map(PUBLISHED_NAMES.node.index, ("x", "y", "s"))
 
 # On a lattice, squared distances are whole multiples of the squared pitch. Counting them in
 # sixteenths makes equal distances equal, however the file rounded the positions.
@@ -22,33 +27,61 @@ _CANDIDATES = 48
 _BLOCK = 16
 
 
-def knn_nodes(
-    events: Events, cleaned: Cleaned, images: np.ndarray, settings: GraphSettings, sigma: float
-) -> Nodes:
-    """The graphs of these images; -1 stands for a silent telescope's zero node."""
-    layout = events.layout
-    x, pixel, node_ptr, edge_ptr, source = _build(
-        layout.arrays,
-        _nearest_pixels(layout),
-        events.images,
-        cleaned.ring,
-        images,
-        settings.rings,
-        settings.fixed_graph,
-        settings.k,
-    )
-    x[:, 2] = np.log10(x[:, 2] + 1) / np.float32(sigma)
-    return Nodes(x, pixel, node_ptr, edge_ptr, source, np.empty((len(source), 0), np.float32))
+@dataclass(frozen=True)
+class KnnGraphBuilder(GraphBuilder):
+    """Builds the published graphs, one for each telescope of the layout; see `GraphBuilder`."""
+
+    features: FeatureNames = PUBLISHED_NAMES
+
+    style = "knn"
+    default_settings = {"rings": 4}
+    idle_settings = ("node_threshold", "faint_threshold", "stereo_frame", "silent_telescopes")
+
+    @property
+    def whole_camera(self) -> bool:
+        return self.settings.fixed_graph
+
+    def fitted(self, samples: Iterable[Graphs]) -> Self:
+        charges = [each.nodes.x[each.nodes.pixel >= 0, _CHARGE].astype(float) for each in samples]
+        return replace(self, sigma=self.sigma * float(np.concatenate(charges).std()))
+
+    def _graphs(self, inspected: Inspected, wanted: Wanted) -> Graphs:
+        (events, cleaned, _), settings = inspected, self.settings
+        layout, images, graph_ptr = events.layout, wanted.images, wanted.graph_ptr
+        telescope = events.telescope[images]
+        if not self.mono:
+            n_events = len(wanted.sky_axes)
+            slots = np.full((n_events, len(layout)), -1)  # -1 becomes a silent telescope's node
+            slots[owners(graph_ptr), telescope] = images
+            images, graph_ptr = slots.ravel(), np.arange(n_events + 1) * len(layout)
+            telescope = np.tile(np.arange(len(layout)), n_events)
+        x, pixel, node_ptr, edge_ptr, source = _build(
+            layout.arrays,
+            _nearest_pixels(layout),
+            events.images,
+            cleaned.ring,
+            images,
+            settings.rings,
+            settings.fixed_graph,
+            settings.k,
+        )
+        x[:, _CHARGE] = np.log10(x[:, _CHARGE] + 1) / np.float32(self.sigma)
+        nodes = Nodes(x, pixel, node_ptr, edge_ptr, source, np.empty((len(source), 0), np.float32))
+        return Graphs(
+            nodes, self.features.node, graph_ptr, telescope, wanted.sky_axes, wanted.noise_ratio
+        )
 
 
 @lru_cache(maxsize=8)
 def _nearest_pixels(layout: Layout) -> np.ndarray:
     """For each pixel, itself and the closest others, by distance and then by number."""
     tables = []
-    for kind in layout.kinds:
-        n_pixels = len(kind.pixels)
-        distance, pixel = cKDTree(kind.pixels).query(kind.pixels, min(_CANDIDATES, n_pixels))
-        steps = np.floor(_STEPS * (distance / kind.pitch) ** 2 + 0.5)
+    for tel_type in layout.types:
+        n_pixels = len(tel_type.pixels)
+        distance, pixel = cKDTree(tel_type.pixels).query(
+            tel_type.pixels, min(_CANDIDATES, n_pixels)
+        )
+        steps = np.floor(_STEPS * (distance / tel_type.pitch) ** 2 + 0.5)
         order = np.argsort(steps * n_pixels + pixel, axis=1)
         # The last distance may be shared with pixels of lower number that were not fetched.
         pixel[steps == steps[:, -1:]] = -1
@@ -100,8 +133,9 @@ def _build(
         first = layout.first_pixel[tel]
         for node in range(first_node, last_node):
             pixel, edge, stop = pixels[node], edge_ptr[node], edge_ptr[node + 1]
-            x[node, 0], x[node, 1] = layout.xy[first + pixel, 0], layout.xy[first + pixel, 1]
-            x[node, 2] = max(images.charge[images.ptr[image] + pixel], 0)
+            x[node, _X], x[node, _Y] = layout.xy[first + pixel, 0], layout.xy[first + pixel, 1]
+            if ring[images.ptr[image] + pixel] != DROPPED:
+                x[node, _CHARGE] = max(images.charge[images.ptr[image] + pixel], 0)
             row = np.uint64(first + pixel)
             for block in range(0, _CANDIDATES, _BLOCK):
                 # The next node overwrites what is found too many.

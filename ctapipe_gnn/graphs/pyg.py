@@ -11,14 +11,26 @@ from .batch import Graphs
 
 
 def to_data_list(graphs: Graphs, layout: Layout) -> list[Data]:
-    """A ``Data`` for each graph, with ``pos`` in the camera frame (m), ``pixel`` and ``tel_id``."""
+    """Turn a batch into PyG objects.
+
+    Parameters
+    ----------
+    graphs : Graphs
+    layout : Layout
+        That of the events which the graphs were built from.
+
+    Returns
+    -------
+    list of torch_geometric.data.Data
+        One for each graph, with ``pos`` in the camera frame (m), ``pixel`` and ``tel_id``.
+    """
     result = []
     for graph, index in enumerate(graphs.telescope):
         nodes, telescope = graphs.nodes.part(slice(graph, graph + 1)), layout.telescopes[index]
         fields: dict[str, Any] = dict(
             x=nodes.x,
             edge_index=nodes.edge_index,
-            pos=np.float32(telescope.kind.pixels[nodes.pixel] * (nodes.pixel[:, None] >= 0)),
+            pos=np.float32(telescope.type.pixels[nodes.pixel] * (nodes.pixel[:, None] >= 0)),
             pixel=nodes.pixel.astype(np.int64),
         )
         if graphs.per_graph:

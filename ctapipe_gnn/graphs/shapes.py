@@ -7,7 +7,11 @@ from ..data.events import Images
 from ..data.layout import LayoutArrays
 from .cleaning import Cleaned
 
+#: In units of 100 m; keeps ratios finite for a core at the telescope.
+IMPACT_FLOOR = 0.1
+#: Below the electronic noise of any camera; an image with less has no measurable noise.
 _LOWEST_NOISE_PE = 0.3
+_LOWEST_TIME_SPREAD_NS = 0.1
 
 #: Angles are in degrees. A point or direction of a plane is the complex number x + iy.
 SHAPE = np.dtype(
@@ -47,14 +51,27 @@ def in_frame(vector: complex, axis: complex, parity: float) -> complex:
 @kernel
 def squash(value: float) -> float:
     """Linear near zero and a square root far from it, so that outliers stay tame."""
-    return value / np.sqrt(1 + abs(value))
+    return value / np.sqrt(np.float32(1) + np.abs(value))
 
 
 @kernel
 def measure_shapes(
     layout: LayoutArrays, images: Images, cleaned: Cleaned, chosen: np.ndarray, use_times: bool
 ) -> np.ndarray:
-    """The `SHAPE` of each chosen image, its axis pointing to the longer tail."""
+    """Measure the moments of some images.
+
+    Parameters
+    ----------
+    layout, images, cleaned
+    chosen : numpy.ndarray
+        Indices of images that survive cleaning.
+    use_times : bool
+
+    Returns
+    -------
+    numpy.ndarray of `SHAPE`
+        Each axis points to the image's longer tail.
+    """
     shapes = np.zeros(len(chosen), SHAPE)
     points = np.empty(len(layout.xy), np.complex128)
     charge, time = np.empty(len(layout.xy)), np.empty(len(layout.xy))
@@ -117,4 +134,6 @@ def _time_gradient(
             covariance += weight * delay * in_frame(points[pixel] - shape.cog, shape.axis, 1.0).real
             variance += weight * delay**2
     shape.time_slope = covariance / shape.length**2
-    shape.time_spread = np.sqrt(max(variance - covariance * shape.time_slope, 0.0) + 0.01)
+    shape.time_spread = np.sqrt(
+        max(variance - covariance * shape.time_slope, 0.0) + _LOWEST_TIME_SPREAD_NS**2
+    )

@@ -1,131 +1,274 @@
-"""Telling the user when data are not what a model needs, or was trained for."""
+"""Finding the events that lie outside what a model was trained for.
 
+Each verdict rests on the event and those before it in its run. So it is the same in the tool and in
+the stage, whatever the size of a chunk. The measurements are in ``docs/applying.md``.
+"""
+
+import json
 import warnings
 from collections import Counter
-from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.compiled import kernel
 from ..data.layout import Layout
-from ..data.sky import pointing_axes
+from ..data.sky import SAME_AIRMASS, log_airmass
 from ..errors import InputError, MismatchWarning
 from ..graphs.builder import Inspected
+from ..graphs.selection import CUTS, count_cuts, describe_cuts
+from ..io.calibrating import calibration_difference
 from ..model import Model
+from ..nights.blanks import BLANKS, BlankCounter
 
-_NOISE_MARGIN = 1.2
-_NOISE_IMAGES = 50
-_POINTING_MARGIN_DEG = 10.0
-#: An obstacle in most events is the file's fault, once there are this many.
-_ENOUGH_EVENTS = 5
-
-OBSTACLES = {
-    "times": "have no usable peak times, and the model needs them. Use files with peak times, or "
-    "a model trained with --GraphSettings.use_times=False",
-    "pointing": "have no telescope pointing. Write the file with its pointing tables",
-    "reduced": "are zeroed by data volume reduction where the model looks. Use full images, or a "
-    "model trained on reduced ones, or one with --GraphSettings.faint_light=False and fewer rings",
-}
-
-
-class Observations(NamedTuple):
-    """What one batch showed."""
-
-    n_selected: int
-    n_hindered: dict[str, int]
-    #: of the scored events' images
-    telescope: np.ndarray
-    noise: np.ndarray
-    pointing: np.ndarray
+OVERRIDE = "--allow-mismatch (in Python and the stage: allow_mismatch) scores them all the same"
+#: The state of a telescope is judged on this many of its latest images.
+_WINDOW = 25
+#: Before the window is full, the noise may stray by this over the root of the images; much more
+#: where it is measured among the shower's stray light.
+_NOISE_SCATTER, _LOCAL_NOISE_SCATTER = 0.03, 0.5
+#: Blank pixels beyond the training's share: its dead ones and those that rounding makes 0.
+_BLANK_SHARE, _BLANK_SHARE_IF_REDUCED = 0.2, 0.12
+_UNTIMED_SHARE = 0.3
+#: The default network interpolates between zenith angles as far apart as 20 and 40 deg.
+_INTERPOLATED_AIRMASS = 0.25
+_AZIMUTH_MARGIN_DEG = 10.0
+#: A file is refused if over this share of its selected events is outside the model's range.
+_REFUSED_SHARE = 0.9
+#: A stream cannot wait for its end. It is stopped if none of this many events could be scored.
+_STREAM_PATIENCE = 200
 
 
-_NOTHING = Observations(0, {}, np.empty(0, np.int64), np.empty(0), np.empty((0, 2)))
+class Verdict(NamedTuple):
+    """Masks of events."""
 
-
-def observe(model: Model, inspected: Inspected) -> tuple[np.ndarray, Observations]:
-    """The selected events that nothing keeps from being scored, and what was seen on the way."""
-    events, cleaned, selection = inspected
-    if not (n_selected := np.count_nonzero(selection.passed)):
-        return selection.passed, _NOTHING
-    lost = np.isnan(events.pointing[:, 0] + events.pointing[:, 1])
-    found = dict(pointing=inspected.count_images(lost) > 0)
-    if model.builder.uses_times:
-        found["times"] = inspected.count_images(cleaned.has_times) == 0
-    if not model.conditions.reduced:
-        found["reduced"] = inspected.count_images(cleaned.lacks_pixels) > 0
-    usable = selection.passed & ~reduce(np.logical_or, found.values())
-    images = usable[events.event_of_image] & (cleaned.size > 0)
-    return usable, Observations(
-        int(n_selected),
-        {name: int(np.count_nonzero(mask & selection.passed)) for name, mask in found.items()},
-        events.telescope[images],
-        cleaned.noise[images],
-        events.pointing[images],
-    )
+    usable: np.ndarray
+    #: usable on request only
+    mismatch: np.ndarray
 
 
 class DataMonitor:
-    """Follows a file or a stream of events, and reports each kind of trouble once."""
+    """Follows the events of a file or a stream, and says what kept them from being scored."""
 
-    def __init__(self, model: Model, layout: Layout):
-        self.layout = layout
-        self._n_selected = 0
+    def __init__(self, model: Model, layout: Layout, allow_mismatch: bool):
+        self._model, self._layout, self.allow_mismatch = model, layout, allow_mismatch
+        self._count_blanks = BlankCounter(layout, model.builder)
+        self._window = _Window(len(layout), 3 + len(BLANKS.descr))
+        self._noise_range = np.array([telescope.noise for telescope in layout.telescopes]).T
+        self._trained = np.deg2rad(model.conditions.pointings).reshape(-1, 2)
+        self._airmasses = np.unique(log_airmass(self._trained[:, 0]))
+        self._cuts = np.zeros(len(CUTS) + 1, int)
+        self._n_usable = self._n_outside = 0
         self._n_hindered: Counter[str] = Counter()
-        self._noise: dict[int, list[float]] = {}
-        self._reported: set[object] = set()
-        self._last_pointing = np.full(2, np.nan)
-        self._trained = pointing_axes(*np.deg2rad(model.conditions.pointings).T)[:, 2]
+        self._messages: dict[str, str] = {}
+        self._reported: set[str] = set()
 
-    def update(self, seen: Observations) -> None:
-        self._n_selected += seen.n_selected
-        self._n_hindered.update(seen.n_hindered)
-        self._check_obstacles(self._n_selected >= _ENOUGH_EVENTS)
-        if not len(seen.telescope):
+    def judge(self, inspected: Inspected) -> Verdict:
+        """Of the next events."""
+        events, selected = inspected.events, inspected.selection.passed
+        self._cuts += count_cuts(inspected.selection.failed_cut)
+        outside, lost = np.zeros((2, len(selected)), bool)
+        if not selected.any():
+            return Verdict(selected, outside)
+        images = inspected.images_of(selected)
+        causes = self._of_cameras(inspected, images) | self._of_pointing(events.pointing[images])
+        if self._model.builder.has_fixed_telescopes:
+            causes |= self._of_array(inspected, images)
+        if "calibration" in self._messages:
+            causes["calibration"] = np.ones(len(images), bool)
+        for cause, is_affected in causes.items():
+            affected = np.unique(events.event_of_image[images[is_affected]])
+            self._n_hindered[cause] += len(affected)
+            (lost if cause == "pointing" else outside)[affected] = True
+        usable = selected & ~lost & (self.allow_mismatch | ~outside)
+        self._n_usable += int(usable.sum())
+        self._n_outside += int((outside & ~usable).sum())
+        return Verdict(usable, usable & outside)
+
+    def check_calibration(self, processing: dict[str, Any] | None) -> None:
+        """Before the first event of raw data, with their `Reader.processing`."""
+        trained = self._model.conditions.processing
+        if processing is None or trained is None:
             return
-        self._check_pointing(seen.pointing)
-        for telescope, noise in zip(seen.telescope.tolist(), seen.noise.tolist()):
-            recent = self._noise.setdefault(telescope, [])
-            recent.append(noise)
-            if len(recent) == _NOISE_IMAGES:
-                self._check_noise(telescope, self._noise.pop(telescope))
+        if difference := calibration_difference(processing, trained):
+            self._messages["calibration"] = (
+                f"are calibrated otherwise than the model's: {difference}. Configure ctapipe with "
+                f"{json.dumps(trained)}"
+            )
+            if not self.allow_mismatch:
+                raise InputError(f"The events {self._messages['calibration']}. Or {OVERRIDE}.")
+
+    def follow_stream(self) -> None:
+        """Tell each new cause at once."""
+        if self._cuts[-1] >= _STREAM_PATIENCE and not self._n_usable:
+            raise self._refusal()
+        for cause, message in self._messages.items():
+            self._report(cause, f"Some events {self._fate(cause)}: they {message}.")
 
     def finish(self) -> None:
-        self._check_obstacles(True)
-        for telescope, recent in self._noise.items():
-            if len(recent) >= _ENOUGH_EVENTS:
-                self._check_noise(telescope, recent)
+        """Refuse the file, or tell what became of its events."""
+        n_selected = self._cuts[-1]
+        if not n_selected:
+            self._report("nothing", f"No event is scored: {describe_cuts(self._cuts)}.")
+        elif not self._n_usable or self._n_outside > _REFUSED_SHARE * n_selected:
+            raise self._refusal()
+        for cause, message in self._messages.items():
+            share = f"{self._n_hindered[cause]:,} of {n_selected:,} selected events"
+            self._report(cause, f"{share} {self._fate(cause)}: they {message}.")
 
-    def _check_obstacles(self, may_refuse: bool) -> None:
-        for name, count in self._n_hindered.items():
-            if may_refuse and 2 * count > self._n_selected:
-                raise InputError(f"The images {OBSTACLES[name]}.")
-            if count:
-                self._report(name, f"Some events stay unscored: their images {OBSTACLES[name]}.")
+    def _fate(self, cause: str) -> str:
+        is_scored = self.allow_mismatch and cause != "pointing"
+        return "are scored on request, and marked as mismatch" if is_scored else "stay unscored"
 
-    def _check_noise(self, telescope: int, recent: list[float]) -> None:
-        low, usual, high = self.layout.telescopes[telescope].noise
-        if not low / _NOISE_MARGIN <= (level := np.median(recent)) <= high * _NOISE_MARGIN:
+    def _refusal(self) -> InputError:
+        causes = " ".join(f"The events {message}." for message in self._messages.values())
+        return InputError(causes + (f" Or {OVERRIDE}." if self._n_outside else ""))
+
+    def _report(self, cause: str, message: str) -> None:
+        if cause not in self._reported:
+            self._reported.add(cause)
+            warnings.warn(message, MismatchWarning, stacklevel=3)
+
+    def _of_cameras(self, inspected: Inspected, images: np.ndarray) -> dict[str, np.ndarray]:
+        (events, cleaned, _), builder = inspected, self._model.builder
+        telescope, noise = events.telescope[images], cleaned.sky_noise[images]
+        obs_ids = events.records["obs_id"][events.event_of_image[images]]
+        low, usual, high = self._noise_range[:, telescope]
+        blanks = self._count_blanks(inspected, images)
+        counts = [np.ones(len(images)), noise < low, noise > high]
+        counts += [blanks[name] for name in BLANKS.names or ()]
+        n, n_low, n_high, pixels, blank, faint, untimed = self._window(telescope, obs_ids, counts)
+
+        is_reducing = builder.settings.reduction_threshold_pe > 0
+        is_local = is_reducing or not builder.whole_camera
+        slack = 1 + (_LOCAL_NOISE_SCATTER if is_local else _NOISE_SCATTER) / np.sqrt(n)
+        slack[n >= _WINDOW] = 1
+        is_dark = (2 * n_low > n) & ((noise < low / slack) | (n >= _WINDOW))
+        is_bright = (2 * n_high > n) & ((noise > high * slack) | (n >= _WINDOW))
+        trained = self._model.conditions.blank_share
+        margin = _BLANK_SHARE_IF_REDUCED if is_reducing else _BLANK_SHARE
+        found = dict(noise=is_dark | is_bright)
+        if trained is not None:
+            found["reduced"] = _exceeds(blank, pixels, trained + margin)
+            # A run's first image has none before it to repeat.
+            found["unreduced"] = _exceeds(pixels - blank, pixels, 1 - trained + margin + 1 / n)
+            found["noise"] &= ~found["reduced"] & ~found["unreduced"]
+        if builder.uses_times:
+            is_timeless = inspected.count_images(cleaned.has_times) == 0
+            found["times"] = _exceeds(untimed, faint, _UNTIMED_SHARE)
+            found["times"] |= is_timeless[events.event_of_image[images]]
+
+        found = {cause: mask for cause, mask in found.items() if mask.any()}
+        for cause in found.keys() - self._messages.keys():
+            at = found[cause].argmax()
+            self._messages[cause] = _CAMERA_MESSAGES[cause].format(
+                tel_id=self._layout.tel_ids[telescope[at]],
+                noise=noise[at],
+                low=low[at],
+                usual=usual[at],
+                high=high[at],
+                blank=blank[at] / max(pixels[at], 1),
+            )
+        return found
+
+    def _of_pointing(self, pointing: np.ndarray) -> dict[str, np.ndarray]:
+        found, is_known = {}, np.isfinite(pointing[:, 0] + pointing[:, 1])
+        if self._model.needs_pointing and not is_known.all():
+            found["pointing"] = ~is_known
+            self._messages["pointing"] = (
+                "have no telescope pointing, or an ambiguous one, at their times. Give a file with "
+                "the drive log as --monitoring, or check the events' times"
+            )
+        if not len(self._trained) or not is_known.any():
+            return found
+        airmass = log_airmass(pointing[:, 0])
+        above = np.searchsorted(self._airmasses, airmass)
+        lower, upper = np.r_[-np.inf, self._airmasses][above], np.r_[self._airmasses, np.inf][above]
+        is_near = np.minimum(airmass - lower, upper - airmass) <= SAME_AIRMASS
+        if (is_far := is_known & ~is_near & (upper - lower > _INTERPOLATED_AIRMASS)).any():
+            found["zenith"] = is_far
+            zenith, trained = 90 - np.rad2deg(pointing[is_far.argmax(), 0]), self._trained[:, 0]
+            angles = ", ".join(f"{z:.0f}" for z in np.unique(90 - np.rad2deg(trained)))
+            self._messages.setdefault(
+                "zenith",
+                f"have a pointing at a zenith angle of {zenith:.0f} deg, and the model was trained "
+                f"at {angles} deg. Train on simulations at or around that angle",
+            )
+        self._check_azimuth(*pointing[is_known][-1])
+        return found
+
+    def _check_azimuth(self, altitude: float, azimuth: float) -> None:
+        turn = np.abs((self._trained[:, 1] - azimuth + np.pi) % (2 * np.pi) - np.pi).min()
+        if np.rad2deg(turn * np.cos(altitude)) > _AZIMUTH_MARGIN_DEG:
             self._report(
-                "noise",
-                f"The pixel noise of telescope {self.layout.tel_ids[telescope]} is {level:.2f} "
-                f"p.e., and the model was trained for {low:.2f} to {high:.2f} p.e. (its files had "
-                f"{usual:.2f}). Efficiencies may shift; train on simulations of this night sky.",
+                "azimuth",
+                f"The pointing's azimuth is {np.rad2deg(turn):.0f} deg from any that the model was "
+                "trained at. The geomagnetic field may shape faint showers differently there.",
             )
 
-    def _check_pointing(self, pointing: np.ndarray) -> None:
-        if (pointing == self._last_pointing).all():
-            return
-        self._last_pointing = pointing[-1]
-        cosines = (pointing_axes(*pointing.T)[:, 2] @ self._trained.T).max(axis=1)
-        if (angle := np.rad2deg(np.arccos(min(cosines.min(), 1.0)))) > _POINTING_MARGIN_DEG:
-            alt, az = np.rad2deg(pointing[cosines.argmin()])
-            self._report(
-                "far",
-                f"The pointing (altitude {alt:.0f}, azimuth {az:.0f} deg) is {angle:.0f} deg from "
-                "the nearest that the model was trained for. Train on simulations closer to it.",
-            )
+    def _of_array(self, inspected: Inspected, images: np.ndarray) -> dict[str, np.ndarray]:
+        events = inspected.events
+        is_absent = ~events.silent
+        is_absent[events.event_of_image, events.telescope] = False
+        if not (is_absent := is_absent[events.event_of_image[images]]).any():
+            return {}
+        self._messages.setdefault(
+            "absent",
+            f"lack telescope {self._layout.tel_ids[is_absent.any(axis=0).argmax()]}, which was "
+            "switched off or sent no image, and this network would take it for silent. Use the "
+            "default network, which takes any part of an array",
+        )
+        return dict(absent=is_absent.any(axis=1))
 
-    def _report(self, key: object, message: str) -> None:
-        if key not in self._reported:
-            self._reported.add(key)
-            warnings.warn(message, MismatchWarning, stacklevel=2)
+
+_CAMERA_MESSAGES = dict(
+    noise="have a pixel noise of {noise:.2f} p.e. in telescope {tel_id}, and the model holds from "
+    "{low:.2f} to {high:.2f} p.e. (its files had {usual:.2f}). Train on simulations of this "
+    "night sky",
+    reduced="have {blank:.0%} blank pixels in telescope {tel_id} where the model looks: dead, or "
+    "dropped by data volume reduction. Train with --GraphSettings.reduction_threshold_pe and "
+    ".reduction_rings as the data were reduced",
+    unreduced="have full images in telescope {tel_id}, and the model was trained on files after "
+    "data volume reduction. Train with --GraphSettings.reduction_threshold_pe, which takes both",
+    times="have no usable peak times, and the model needs them for faint pixels too (telescope "
+    "{tel_id}). Use files with all times, or train with --GraphSettings.use_times=False",
+)
+
+
+def _exceeds(count: np.ndarray, total: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """By two standard deviations, so that a few pixels decide nothing."""
+    return count > share * total + 2 * np.sqrt(total * np.clip(share * (1 - share), 0, None))
+
+
+class _Window:
+    """Sums over each telescope's latest images, within their run."""
+
+    def __init__(self, n_telescopes: int, n_sums: int):
+        self._rows = np.zeros((n_telescopes, _WINDOW, n_sums))
+        self._n_seen = np.zeros(n_telescopes, np.int64)
+        self._obs_ids = np.zeros(n_telescopes, np.uint64)
+
+    def __call__(self, telescope: np.ndarray, obs_ids: np.ndarray, counts: list) -> np.ndarray:
+        rows = np.column_stack(counts)
+        return _slide(self._rows, self._n_seen, self._obs_ids, telescope, obs_ids, rows).T
+
+
+@kernel
+def _slide(
+    window: np.ndarray,
+    n_seen: np.ndarray,
+    runs: np.ndarray,
+    telescope: np.ndarray,
+    obs_ids: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray:
+    sums = np.zeros_like(rows)
+    for image, tel in enumerate(telescope):
+        if runs[tel] != obs_ids[image]:
+            runs[tel], window[tel] = obs_ids[image], 0
+        window[tel, n_seen[tel] % _WINDOW] = rows[image]
+        n_seen[tel] += 1
+        for place in range(_WINDOW):
+            for column in range(rows.shape[1]):
+                sums[image, column] += window[tel, place, column]
+    return sums

@@ -4,12 +4,11 @@ import numpy as np
 from astropy.table import Table
 from scipy.special import expit
 
-from ..core.compiled import kernel
 from ..data.sky import pointing_axes, to_alt_az, to_vectors
 from ..graphs.selection import Selection
+from ..io.reader import Columns
 from ..model import Model
 
-Columns = dict[str, np.ndarray]
 FIELDS = {
     "particle_type": ("prediction",),
     "energy": ("energy", "energy_uncert"),
@@ -48,18 +47,11 @@ def _direction(vectors: np.ndarray, radius: np.ndarray) -> Columns:
 
 def scatter(fields: Columns, rows: np.ndarray, n_rows: int) -> Columns:
     """The fields at their rows, NaN elsewhere, and ``is_valid`` where all are finite."""
-    table, is_valid = _scatter(np.array([*fields.values()], float), rows, n_rows)
+    values = np.array([*fields.values()], float)
+    is_finite = np.isfinite(values).all(axis=0)
+    table, is_valid = np.full((len(fields), n_rows), np.nan), np.zeros(n_rows, bool)
+    table[:, rows[is_finite]], is_valid[rows[is_finite]] = values[:, is_finite], True
     return dict(zip(fields, table), is_valid=is_valid)
-
-
-@kernel
-def _scatter(fields: np.ndarray, rows: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    table, is_valid = np.full((len(fields), n_rows), np.nan), np.zeros(n_rows, np.bool_)
-    for place, row in enumerate(rows):
-        is_valid[row] = np.isfinite(fields[:, place]).all()
-        for field in range(len(fields) * is_valid[row]):
-            table[field, row] = fields[field, place]
-    return table, is_valid
 
 
 def combine_telescopes(by_image: Columns, event: np.ndarray, n_events: int) -> Columns:
@@ -93,13 +85,13 @@ def combine_telescopes(by_image: Columns, event: np.ndarray, n_events: int) -> C
     return scatter(combined, events, n_events)
 
 
-def combine_selections(by_image: Selection, event: np.ndarray, n_events: int) -> Selection:
-    """A mono model's selection of images as one of events."""
+def combine_selections(by_image: Selection, event: np.ndarray, n_events: int) -> Columns:
+    """The size, local distance and noise of events, from a mono model's selection of images."""
     bright = by_image.size > 0
     event, nearest = event[bright], np.full(n_events, np.nan)
     np.fmin.at(nearest, event, by_image.local_distance[bright])
-    count, passed, size, noise = (
+    count, size, noise = (
         np.bincount(event, values[bright], n_events).astype(float)
-        for values in (bright, by_image.passed, by_image.size, by_image.noise)
+        for values in (bright, by_image.size, by_image.noise)
     )
-    return Selection(passed > 0, size, nearest, noise / np.where(count > 0, count, np.nan))
+    return dict(size=size, local_distance=nearest, noise=noise / np.where(count > 0, count, np.nan))

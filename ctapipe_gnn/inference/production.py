@@ -4,18 +4,33 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tables
-from joblib import Parallel, delayed
 
 from ..applying import apply_file
-from ..core.parallel import available_cores, worth_processes
+from ..core.files import check_input, remove_leftovers
+from ..core.hardware import choose_device
+from ..core.parallel import available_cores
+from ..core.workers import Killed, map_on_processes, worth_processes
 from ..errors import InputError, MismatchWarning
-from ..io.dl2 import MODEL_ATTRIBUTE, nodes_with_prefix
+from ..io.dl2 import JOB_ATTRIBUTE, MODEL_ATTRIBUTE
 from ..model_file import load_model
+from .signature import job_signature
 
+#: The options of `apply_file` that `job_signature` takes.
+_DECIDING = (
+    "config",
+    "prefix",
+    "write_images",
+    "output_format",
+    "allowed_tels",
+    "precision",
+    "allow_mismatch",
+)
+_SUFFIXES = re.compile(r"(\.(dl[12][ab]?|h5|hdf5|simtel|simhess|zst|gz|fits|fz))+$", re.IGNORECASE)
 # HDF5 is not safe on threads, and a Dask worker may run several tasks in one process.
 _ONE_FILE_AT_A_TIME = threading.Lock()
 
@@ -32,7 +47,7 @@ def output_names(inputs: Sequence[Path], folder: Path) -> list[Path]:
     """``run.dl1.h5`` and ``run.simtel.zst`` give ``run.dl2.h5``."""
     taken: dict[Path, Path] = {}
     for path in inputs:
-        stem = re.sub(r"(\.(dl[12][ab]?|h5|hdf5|simtel|simhess|zst|gz|fits|fz))+$", "", path.name)
+        stem = _SUFFIXES.sub("", path.name)
         if (other := taken.setdefault(folder / f"{stem}.dl2.h5", path)) != path:
             raise InputError(
                 f"'{other}' and '{path}' would both be written to {stem}.dl2.h5. Rename one, or "
@@ -49,7 +64,10 @@ def apply_files(
     scheduler: str | None = None,
     **options: Any,
 ) -> Iterator[Outcome]:
-    """Run `apply_file` with ``options`` on each input, and tell the outcomes as they come."""
+    """Run `apply_file` on each input, and tell the outcomes as they come.
+
+    ``options`` has at least those that `job_signature` takes, with a checked ``config``.
+    """
     load_model(model)  # a bad model is one message, not one for each file
     jobs = [
         (model.absolute(), path.absolute(), output.absolute())
@@ -58,10 +76,16 @@ def apply_files(
     if scheduler:
         yield from _on_cluster(scheduler, jobs, options)
         return
-    n_jobs = n_jobs or worth_processes(inputs)
+    # Each process would hold a context of its own on a GPU, and one feeds it with all cores.
+    on_gpu = choose_device(options.get("device", "auto")).type == "cuda"
+    n_jobs = n_jobs or (1 if on_gpu else worth_processes(inputs))
     options["n_threads"] = max(1, available_cores() // n_jobs)
-    run = Parallel(n_jobs, return_as="generator_unordered")
-    yield from run(delayed(_apply_one)(*job, options) for job in jobs)
+    work = partial(_apply_one, options=options)
+    for (_, path, output), result in map_on_processes(work, jobs, n_jobs):
+        if isinstance(result, Killed):
+            remove_leftovers(output, result.pid)
+            result = Outcome(path, output, "failed", [f"'{path}': {result}. Lower --n-jobs."])
+        yield result
 
 
 def _on_cluster(
@@ -85,19 +109,18 @@ def _on_worker(model: Path, input: Path, output: Path, options: dict[str, Any]) 
     from distributed import get_worker
 
     with _ONE_FILE_AT_A_TIME:
-        return _apply_one(
-            model, input, output, dict(options, n_threads=get_worker().state.nthreads)
-        )
+        n_threads = get_worker().state.nthreads
+        return _apply_one((model, input, output), dict(options, n_threads=n_threads))
 
 
-def _apply_one(model: Path, input: Path, output: Path, options: dict[str, Any]) -> Outcome:
+def _apply_one(job: tuple[Path, Path, Path], options: dict[str, Any]) -> Outcome:
+    model, input, output = job
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MismatchWarning)
         try:
             loaded = load_model(model)
-            if not options.get("overwrite") and _is_finished(
-                input, output, options.get("prefix", "GNN"), loaded.checksum
-            ):
+            if not options.get("overwrite") and output.exists():
+                _check_finished(input, output, loaded.checksum, options)
                 return Outcome(input, output, "skipped", [])
             apply_file(loaded, input, output, **options)
         except Exception as error:  # whatever one file does, the others go on
@@ -107,10 +130,17 @@ def _apply_one(model: Path, input: Path, output: Path, options: dict[str, Any]) 
     return Outcome(input, output, "written", notes)
 
 
-def _is_finished(input: Path, output: Path, prefix: str, checksum: str) -> bool:
-    """Outputs are whole or absent, so it is enough that this model wrote it from this input."""
-    if not output.exists() or output.stat().st_mtime < input.stat().st_mtime:
-        return False
-    with tables.open_file(str(output)) as file:
-        nodes = nodes_with_prefix(file, prefix)
-        return any(getattr(node._v_attrs, MODEL_ATTRIBUTE, None) == checksum for node in nodes)
+def _check_finished(input: Path, output: Path, checksum: str, options: dict[str, Any]) -> None:
+    """Outputs are whole or absent, so it is enough that this very job wrote it."""
+    check_input(input)
+    signature = job_signature(input, **{name: options[name] for name in _DECIDING})
+    if tables.is_hdf5_file(str(output)):
+        with tables.open_file(str(output)) as file:
+            for table in file.walk_nodes("/dl2", "Table") if "/dl2" in file else ():
+                stated = [getattr(table.attrs, key, "") for key in (MODEL_ATTRIBUTE, JOB_ATTRIBUTE)]
+                if stated == [checksum, signature]:
+                    return
+    raise InputError(
+        f"The output '{output}' exists, but from another input, model, option or release. Choose "
+        "another folder, or pass --overwrite."
+    )

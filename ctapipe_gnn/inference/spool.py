@@ -4,8 +4,9 @@ import pickle
 from collections.abc import Iterator
 from typing import IO
 
+from ..io.reader import Columns
 from ..scorer import Scores
-from .predictions import Columns, joined
+from .predictions import joined
 
 #: More events than this wait on disk.
 _BATCH_EVENTS = 50_000

@@ -4,8 +4,6 @@ import numpy as np
 
 from ..errors import InputError
 
-#: Images missing at a table's end are put down to a killed job if chance is less likely than this.
-_CHANCE = 0.05
 ID_COLUMNS = ("obs_id", "event_id")
 
 
@@ -45,11 +43,6 @@ def events_of_rows(
     events[np.argsort(of_row, kind="stable")] = candidates[
         np.argsort(of_event[candidates], kind="stable")
     ]
-
-    missing = np.setdiff1d(expected, events)
-    at_end = np.count_nonzero(missing > events.max(initial=-1))
-    if at_end and ((len(missing) - at_end + 1) / (len(expected) + 1)) ** at_end < _CHANCE:
-        raise truncated(f"{table} ends {at_end} row(s) before the trigger table")
     return events
 
 

@@ -3,9 +3,8 @@
 import os
 import posixpath
 import re
-import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,20 +12,22 @@ import numpy as np
 import tables
 from astropy.table import Column, Table
 from astropy.time import Time
-from ctapipe.containers import SimulatedShowerContainer
+from ctapipe import containers as c
 from ctapipe.core import Container
+from ctapipe.io import HDF5TableWriter, write_table
 from ctapipe.io import hdf5dataformat as paths
-from ctapipe.io import write_table
 from ctapipe.io.hdf5tableio import get_column_attrs, get_node_meta
 from numpy.lib.recfunctions import repack_fields
 
 from ..errors import InputError
-from .containers import GROUPS, SUBARRAY_CONTAINERS, TELESCOPE_CONTAINERS
+from .containers import GROUPS, containers_for
+from .header import VERSION, header_value, mark_as_dl2
+from .reader import Batches, Columns
 from .rows import Rows
 
-Columns = dict[str, np.ndarray]
-MODEL_ATTRIBUTE = "GNN_MODEL_SHA256"
-_LEVELS = "CTA PRODUCT DATA LEVELS"
+#: Attributes of the tables: the model's checksum, and `applying.job_signature`.
+MODEL_ATTRIBUTE, JOB_ATTRIBUTE = "GNN_MODEL_SHA256", "GNN_JOB"
+LSTCHAIN_IMAGES = "/dl1/event/telescope/image"
 
 
 def check_prefix(prefix: str, file: tables.File | None = None) -> None:
@@ -66,42 +67,33 @@ def as_table(columns: Columns, container: type[Container], prefix: str) -> Table
 
 def write_scores(
     path: Path,
-    batches: Iterable[tuple[Columns, Columns | None]],
+    batches: Batches,
     tasks: Sequence[str],
     prefix: str,
-    checksum: str,
+    meta: dict[str, str],
     with_images: bool,
 ) -> None:
-    """Add the subarray tables and, for a mono model, the telescope tables.
-
-    ``batches`` gives the columns by event and by image, of consecutive events.
-    """
+    """Add the subarray tables and, for a mono model, the telescope tables."""
+    with quiet_pytables():
+        _complete_empty_run(path)
     with tables.open_file(str(path), "a") as file, quiet_pytables():
 
         def write(columns: Columns, container: type[Container], prefix: str, where: str) -> None:
             id_types = file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE).coldtypes
             ids = {name: columns[name].astype(id_types[name]) for name in ("obs_id", "event_id")}
             table = as_table(columns | ids, container, prefix)
-            table.meta[MODEL_ATTRIBUTE] = checksum
+            table.meta.update(meta)
             write_table(table, file, where, append=True)
 
         for by_event, by_image in batches:
-            if paths.DL1_SUBARRAY_TRIGGER_TABLE not in file:
-                _write_empty_run(file, by_event)
-            for task in tasks:
-                name = f"{GROUPS[task]}/{prefix}"
-                where = f"{paths.DL2_SUBARRAY_GROUP}/{name}"
-                write(by_event, SUBARRAY_CONTAINERS[task], prefix, where)
-                for tel_id, columns in _by_telescope(by_image):
-                    where = f"{paths.DL2_TEL_GROUP}/{name}/tel_{tel_id:03d}"
-                    write(columns, TELESCOPE_CONTAINERS[task], f"{prefix}_tel", where)
-
-        header = file.root._v_attrs
-        levels = [*str(getattr(header, _LEVELS, "")).split(","), "DL2"]
-        kept = [level for level in levels if level and (with_images or level != "DL1_IMAGES")]
-        header[_LEVELS] = ",".join(dict.fromkeys(kept))
-        header["CTA PRODUCT ID"] = str(uuid.uuid4())
-        header["CTA PRODUCT CREATION TIME"] = Time.now().iso
+            for task, container in containers_for(tasks).items():
+                where = f"{paths.DL2_SUBARRAY_GROUP}/{GROUPS[task]}/{prefix}"
+                write(by_event, container, prefix, where)
+            for tel_id, columns in _by_telescope(by_image):
+                for task, container in containers_for(tasks, of_telescope=True).items():
+                    where = f"{paths.DL2_TEL_GROUP}/{GROUPS[task]}/{prefix}/tel_{tel_id:03d}"
+                    write(columns, container, f"{prefix}_tel", where)
+        mark_as_dl2(file, with_images)
 
 
 def check_written(path: Path, where: str) -> None:
@@ -124,20 +116,33 @@ def _by_telescope(by_image: Columns | None) -> Iterator[tuple[int, Columns]]:
         yield tel_id, {name: column[rows] for name, column in by_image.items()}
 
 
-def _write_empty_run(file: tables.File, by_event: Columns) -> None:
-    """ctapipe writes no event tables for a run without triggers, and cannot read it without."""
-    ids = {name: by_event[name] for name in ("obs_id", "event_id")}
-    time = Time(np.empty(0), format="mjd", scale="tai")
-    none = np.empty(0, np.int64)
-    trigger = dict(ids, time=time, tels_with_trigger=by_event["telescopes"], event_type=none)
-    write_table(Table(trigger), file, paths.DL1_SUBARRAY_TRIGGER_TABLE)
-    of_telescopes = dict(ids, tel_id=none.astype(np.int16), time=time, n_trigger_pixels=none)
-    write_table(Table(of_telescopes), file, paths.DL1_TEL_TRIGGER_TABLE, overwrite=True)
-    if paths.SIMULATION_GROUP in file:
-        showers = as_table(ids, SimulatedShowerContainer, "true")
-        write_table(showers, file, paths.SIMULATION_SHOWER_TABLE, overwrite=True)
-        if paths.SIMULATION_TEL_TABLE not in file:
-            file.create_group(*posixpath.split(paths.SIMULATION_TEL_TABLE))
+def _complete_empty_run(path: Path) -> None:
+    """ctapipe writes no event tables for a run without triggers, and cannot read it without.
+
+    Its own writer lays them out, so that they merge with those of other runs.
+    """
+    with tables.open_file(str(path)) as file:
+        if paths.DL1_SUBARRAY_TRIGGER_TABLE in file:
+            return
+        n_tels = file.get_node("/configuration/instrument/subarray/layout").nrows
+        is_simulation = paths.SIMULATION_GROUP in file
+        time_format = "mjd" if header_value(file, VERSION) < "v7" else "ctao_high_res"
+    index, own_index = c.EventIndexContainer(), c.TelEventIndexContainer()
+    trigger = c.TriggerContainer(time=Time.now(), tels_with_trigger=np.zeros(n_tels, bool))
+    rows = {
+        paths.DL1_SUBARRAY_TRIGGER_TABLE: [index, trigger],
+        paths.DL1_TEL_TRIGGER_TABLE: [own_index, c.TelescopeTriggerContainer(time=trigger.time)],
+    }
+    if is_simulation:
+        rows[paths.SIMULATION_SHOWER_TABLE] = [index, c.SimulatedShowerContainer()]
+    with HDF5TableWriter(path, mode="a", add_prefix=True) as writer:
+        for where, containers in rows.items():
+            if where not in writer.h5file:
+                writer.write(where.lstrip("/"), containers, time_format=time_format)
+                (table := writer.h5file.get_node(where)).flush()
+                table.truncate(0)
+        if is_simulation and paths.SIMULATION_TEL_TABLE not in writer.h5file:
+            writer.h5file.create_group(*posixpath.split(paths.SIMULATION_TEL_TABLE))
 
 
 def copy_without_images(source: tables.File, path: Path) -> None:
@@ -145,7 +150,7 @@ def copy_without_images(source: tables.File, path: Path) -> None:
     with tables.open_file(str(path), "w", filters=source.filters) as file, quiet_pytables():
         for group in source.walk_groups():
             where = group._v_pathname
-            if where.startswith(paths.DL1_TEL_IMAGES_GROUP):
+            if where.startswith((paths.DL1_TEL_IMAGES_GROUP, LSTCHAIN_IMAGES)):
                 continue
             target = file.root if where == "/" else file.create_group(*posixpath.split(where))
             group._v_attrs._f_copy(target)
@@ -159,9 +164,7 @@ def copy_without_images(source: tables.File, path: Path) -> None:
 def _copy_without_column(table: tables.Table, group: tables.Group, unwanted: str) -> None:
     names = [name for name in table.colnames if name != unwanted]
     copy = tables.Table(group, table.name, repack_fields(table.dtype[names]), filters=table.filters)
-    parts = [repack_fields(chunk[names]) for chunk in Rows(table)]
-    if parts:
-        copy.append(np.concatenate(parts))
+    copy.append(Rows(table).columns(names))
     described = get_column_attrs(table)
     for key, value in get_node_meta(table).items():
         copy.attrs[key] = value

@@ -6,7 +6,7 @@ from ctapipe.io.hdf5tableio import get_column_attrs
 
 from ..core.compiled import kernel
 from ..errors import InputError
-from .alignment import events_of_rows, ids_of
+from .alignment import ID_COLUMNS, events_of_rows, ids_of
 from .reader import no_images
 from .rows import Rows
 
@@ -18,34 +18,44 @@ class ImageTable:
 
     The rows' ids are packed with their pixels. So a table with a row for each trigger is taken to
     follow the triggers, and `read` checks that as it goes; any other is aligned at once.
+    A table that other telescopes share needs ``tel_id``, and the ``rows`` expected to be its.
     """
 
     def __init__(
-        self, table: tables.Table, n_pixels: int, records: np.ndarray, triggered: np.ndarray
+        self,
+        table: tables.Table,
+        n_pixels: int,
+        records: np.ndarray,
+        triggered: np.ndarray,
+        rows: np.ndarray | None = None,
+        tel_id: int | None = None,
     ):
-        self._codings = _codings(table, n_pixels)
+        self._codings, self._tel_id = _codings(table, n_pixels), tel_id
         self._rows, self._records, self._triggered = Rows(table), records, triggered
         #: the events that have an image here, rising
         self.events = np.flatnonzero(triggered)
-        #: the row of each, once aligned
-        self._order: np.ndarray | None = None
-        if len(self.events) == table.nrows:
-            self._rows.verify()
-        else:
+        #: the row of each, unless that is its place in `events`
+        self._row = rows
+        expected = len(self.events) if rows is None else rows.max(initial=-1) + 1
+        if table.nrows < expected or (rows is None and table.nrows > expected):
             self.align()
+        else:
+            self._rows.verify()
 
     def align(self, n_done: int = 0) -> None:
         """Pair rows and events by their ids. The first ``n_done`` events have been read."""
-        row_ids = np.concatenate([ids_of(chunk) for chunk in self._rows])
-        name = self._rows.table._v_pathname
-        events = events_of_rows(ids_of(self._records), self._triggered, row_ids, name)
+        ids, name = self._rows.columns([*ID_COLUMNS, "tel_id"]), self._rows.table._v_pathname
+        own = np.arange(len(ids))
+        if self._tel_id is not None:
+            own = own[ids["tel_id"] == self._tel_id]
+        events = events_of_rows(ids_of(self._records), self._triggered, ids_of(ids[own]), name)
         if np.count_nonzero(events < n_done) != np.count_nonzero(self.events < n_done):
             raise InputError(
                 f"{name} is out of order, lacks images, and has others for events that the "
                 "telescope did not trigger in. Produce the file again."
             )
-        self._order = np.argsort(events, kind="stable")
-        self.events = events[self._order]
+        order = np.argsort(events, kind="stable")
+        self.events, self._row = events[order], own[order]
 
     def events_in(self, part: slice) -> np.ndarray:
         """Those of `events` that lie in ``part``."""
@@ -55,7 +65,7 @@ class ImageTable:
         """Decode the events' images to ``starts`` in ``pixels``; False if `align` is needed."""
         rows, found = np.searchsorted(self.events, events), np.empty((len(events), 2), np.uint64)
         for chunk, within, places in self._rows.blocks(
-            rows if self._order is None else self._order[rows]
+            rows if self._row is None else self._row[rows]
         ):
             found[places] = ids_of(chunk)[within]
             for name, coding in self._codings.items():

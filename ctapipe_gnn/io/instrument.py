@@ -23,7 +23,7 @@ from ..errors import InputError
 def layouts_of(
     subarray: SubarrayDescription,
     allowed_tels: Collection[int] | None = None,
-    cuts: Callable[[int], Cuts] = lambda _: Cuts(),
+    cuts: Callable[[int, TelescopeType], Cuts] = lambda *_: Cuts(),
 ) -> tuple[Layout, Layout]:
     """The allowed telescopes and the others, each by rising id."""
     tel_ids = sorted(map(int, subarray.tel_ids))
@@ -36,7 +36,7 @@ def layouts_of(
         raise InputError(
             f"The array has no telescope {missing[0]}. Choose the allowed ones from {tel_ids}."
         )
-    kinds: dict[tuple[int, int], TelescopeType] = {}
+    types: dict[tuple[int, int], TelescopeType] = {}
     used, others = [], []
     for tel_id in tel_ids:
         description = subarray.tel[tel_id]
@@ -50,41 +50,43 @@ def layouts_of(
             )
         # Names identify nothing, so kinds are told apart by their numbers.
         key = id(description.camera.geometry), id(description.optics)
-        if key not in kinds:
-            kinds[key] = _kind_of(description, kinds.values())
+        if key not in types:
+            types[key] = _type_of(description, types.values())
         position = tuple(subarray.positions[tel_id].to_value(u.m).astype(float).tolist())
         if is_allowed:
-            used.append(Telescope(tel_id, kinds[key], position, cuts(tel_id)))
+            used.append(Telescope(tel_id, types[key], position, cuts(tel_id, types[key])))
         else:
-            others.append(Telescope(tel_id, kinds[key], position))
+            others.append(Telescope(tel_id, types[key], position))
     return Layout(tuple(used)), Layout(tuple(others))
 
 
-def _kind_of(description: TelescopeDescription, known: Collection[TelescopeType]) -> TelescopeType:
+def _type_of(description: TelescopeDescription, known: Collection[TelescopeType]) -> TelescopeType:
     optics = description.optics
     nominal, effective = optics.equivalent_focal_length, optics.effective_focal_length
-    focal_length = effective if np.isfinite(effective) and effective > 0 else nominal
+    is_known = bool(np.isfinite(effective) and effective > 0)
+    focal_length = effective if is_known else nominal
     geometry = _in_camera_frame(description.camera.geometry, focal_length)
     pixels = np.column_stack([geometry.pix_x.to_value(u.m), geometry.pix_y.to_value(u.m)])
-    same = (kind.neighbours for kind in known if np.array_equal(kind.pixels, pixels))
+    same = (tel_type.neighbours for tel_type in known if np.array_equal(tel_type.pixels, pixels))
     neighbours = next(same, None)
     if neighbours is None:
         pixel, neighbour = geometry.neighbor_matrix_sparse.nonzero()
         neighbours = neighbour_table(pixel, neighbour, len(pixels))
-    kind = TelescopeType(
+    tel_type = TelescopeType(
         name=str(description.camera.name),
         pixels=pixels.astype(np.float64),
         neighbours=neighbours,
         focal_length=float(focal_length.to_value(u.m)),
         nominal_focal_length=float(nominal.to_value(u.m)),
         mirror_area=float(optics.mirror_area.to_value(u.m**2)),
+        knows_effective_focal_length=is_known,
     )
-    if not (kind.focal_length > 0 and kind.mirror_area > 0 and np.isfinite(pixels).all()):
+    if not (tel_type.focal_length > 0 and tel_type.mirror_area > 0 and np.isfinite(pixels).all()):
         raise InputError(
-            f"The telescope with the camera {kind.name} lacks its focal length, mirror area or "
+            f"The telescope with the camera {tel_type.name} lacks its focal length, mirror area or "
             "pixel positions. Write the file with a complete instrument description."
         )
-    return next((other for other in known if other.equals(kind)), kind)
+    return next((other for other in known if other.equals(tel_type)), tel_type)
 
 
 def _in_camera_frame(geometry: CameraGeometry, focal_length: u.Quantity) -> CameraGeometry:

@@ -1,67 +1,164 @@
-"""Where the telescopes of a DL1 file pointed, found in the order in which ctapipe looks."""
+"""Where the telescopes of ctapipe's files pointed: for each run, at each event's own time."""
 
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import astropy.units as u
 import numpy as np
 import tables
-from astropy.time import Time
-from ctapipe.containers import CoordinateFrameType
+from astropy.coordinates import EarthLocation, SkyCoord
+from astropy.table import Table
+from ctapipe.containers import CoordinateFrameType, PointingMode
 from ctapipe.io import hdf5dataformat as paths
-from ctapipe.io import read_table
-from ctapipe.monitoring import PointingInterpolator
+from ctapipe.io import read_table, write_table
+
+from .tracks import (
+    EARLIEST_TIME,
+    SAME_TIME_S,
+    DriveLog,
+    Fixed,
+    SkyTrack,
+    Track,
+    agreed,
+    checked,
+    thinned,
+    to_seconds,
+    to_time,
+)
+
+_SKY_FRAMES = {CoordinateFrameType.ICRS: "icrs", CoordinateFrameType.GALACTIC: "galactic"}
+#: An event farther than this from the middle of its run has a wrong time.
+_HALF_A_NIGHT_S = 6 * 3600
+
+
+def block_track(
+    frame: CoordinateFrameType,
+    lat_lon: np.ndarray,
+    is_tracking: bool,
+    location: EarthLocation,
+    span: tuple[float, float] = (EARLIEST_TIME, np.inf),
+) -> Track:
+    """What an observation block tells, from its latitude and longitude in rad."""
+    if frame is CoordinateFrameType.ALTAZ and not is_tracking:
+        return Fixed(lat_lon)
+    # ctapipe puts an array whose file does not locate it at latitude and longitude 0.
+    is_located = location.lat != 0 or location.lon != 0
+    if frame in _SKY_FRAMES and is_located and abs(lat_lon[0]) <= np.pi / 2:
+        return SkyTrack(SkyCoord(*lat_lon[::-1] * u.rad, frame=_SKY_FRAMES[frame]), location, span)
+    return Fixed()
 
 
 class Pointings:
-    """Altitude and azimuth in rad; NaN where the file does not tell."""
+    """The `Track` of each telescope in each run of a file.
 
-    def __init__(self, file: tables.File):
-        self.file = file
-        self._interpolator = PointingInterpolator(h5file=file, bounds_error=False)
-        self._read = cache(self._read_angles)
+    ``monitoring`` files go before the file's own drive logs. ``times_of`` gives the times of a
+    run's events, and is called only where they matter.
+    """
 
-    @property
-    def need_times(self) -> bool:
-        return paths.DL0_TEL_POINTING_GROUP in self.file or (
-            paths.DL1_TEL_POINTING_GROUP in self.file
-            and paths.FIXED_POINTING_GROUP not in self.file
+    def __init__(
+        self,
+        file: tables.File,
+        monitoring: Sequence[tables.File],
+        location: EarthLocation,
+        times_of: Callable[[int], np.ndarray],
+    ):
+        self._file, self._monitoring = file, monitoring
+        self._location, self._times_of = location, times_of
+        self.track, self._block = cache(self._find_track), cache(self._find_block)
+        self._log, self._table = cache(self._read_log), cache(self._read_table)
+
+    def is_stored(self, tel_id: int, obs_id: int) -> bool:
+        """Whether ctapipe finds this pointing in the file itself."""
+        is_external = any(_log_path(tel_id) in file for file in self._monitoring)
+        return not is_external and not isinstance(self.track(tel_id, obs_id), SkyTrack)
+
+    def _find_track(self, tel_id: int, obs_id: int) -> Track:
+        name, block = f"/tel_{tel_id:03d}", self._block(obs_id)
+        if (log := self._log(tel_id)) is not None:
+            # An alt-az block beside a log is only where the run began.
+            is_logged = np.isfinite(log(self._times_of(obs_id))).any()
+            return block if isinstance(block, SkyTrack) and not is_logged else log
+        if (fixed := self._table(paths.FIXED_POINTING_GROUP + name)) is not None:
+            prefix, own = "telescope_pointing_", fixed[fixed["obs_id"] == obs_id]
+            angles = _angles(own, f"{prefix}altitude", f"{prefix}azimuth")
+            if len(angles := angles[np.isfinite(angles).all(axis=1)]):
+                return Fixed(agreed(angles))
+        elif (old := self._table(paths.DL1_TEL_POINTING_GROUP + name)) is not None and len(old):
+            return self._old_track(old, obs_id)
+        return block
+
+    def _old_track(self, table: Table, obs_id: int) -> Track:
+        """Before ctapipe 0.21, a row was written whenever the pointing changed, without its run."""
+        times, angles = to_seconds(table["time"]), checked(_angles(table, "altitude", "azimuth"))
+        if np.isfinite(only := agreed(angles)).all():
+            return Fixed(only)
+        if paths.SIMULATION_GROUP not in self._file:
+            return DriveLog(times, angles)
+        # The times of simulations may overlap, so the block goes first if the table bears it out.
+        block = self._block(obs_id)
+        if isinstance(block, Fixed) and np.isclose(angles, block.angles, 0, 1e-5).all(axis=1).any():
+            return block
+        own = self._times_of(obs_id)
+        during = (times > own.min() - SAME_TIME_S) & (times < own.max() + SAME_TIME_S)
+        return Fixed(agreed(angles[during]))
+
+    def _find_block(self, obs_id: int) -> Track:
+        blocks, plans = map(
+            self._table, (paths.OBSERVATION_BLOCK_TABLE, paths.SCHEDULING_BLOCK_TABLE)
+        )
+        if blocks is None or not len(blocks := blocks[blocks["obs_id"] == obs_id]):
+            return Fixed()
+        frame = CoordinateFrameType(blocks["subarray_pointing_frame"][0])
+        lat_lon = agreed(_angles(blocks, "subarray_pointing_lat", "subarray_pointing_lon"))
+        modes = (
+            [] if plans is None else plans["pointing_mode"][plans["sb_id"] == blocks["sb_id"][0]]
+        )
+        is_tracking = PointingMode.TRACK.value in modes and paths.SIMULATION_GROUP not in self._file
+        if frame not in _SKY_FRAMES:
+            return block_track(frame, lat_lon, is_tracking, self._location)
+        times = self._times_of(obs_id)
+        if not len(times := times[times > EARLIEST_TIME]):
+            return Fixed()
+        span = np.median(times) - _HALF_A_NIGHT_S, np.median(times) + _HALF_A_NIGHT_S
+        return block_track(frame, lat_lon, is_tracking, self._location, span)
+
+    def _read_log(self, tel_id: int) -> DriveLog | None:
+        path = _log_path(tel_id)
+        files = [file for file in self._monitoring if path in file] or [self._file]
+        logs = [read_table(file, path) for file in files if path in file]
+        if not logs:
+            return None
+        times = np.concatenate([to_seconds(log["time"]) for log in logs])
+        return DriveLog(
+            times, np.concatenate([_angles(log, "altitude", "azimuth") for log in logs])
         )
 
-    def __call__(self, tel_id: int, obs_ids: np.ndarray, times: Time | None) -> np.ndarray:
-        """An (n, 2) array for n events."""
-        name, found = f"/tel_{tel_id:03d}", np.full((len(obs_ids), 2), np.nan)
-        if paths.DL0_TEL_POINTING_GROUP + name in self.file:
-            found[:] = u.Quantity(self._interpolator(tel_id, times)).to_value(u.rad).T
-        elif (fixed := paths.FIXED_POINTING_GROUP + name) in self.file:
-            found = self._by_obs_id(fixed, "telescope_pointing_{}", "altitude", "azimuth", obs_ids)
-        elif times is not None and (legacy := paths.DL1_TEL_POINTING_GROUP + name) in self.file:
-            moments, angles = self._read(legacy, "time", "altitude", "azimuth")
-            found = angles[np.searchsorted((moments[1:] + moments[:-1]) / 2, times.tai.mjd)]
-        unknown = np.isnan(found).any(axis=1)
-        if unknown.any() and paths.OBSERVATION_BLOCK_TABLE in self.file:
-            found[unknown] = self._by_obs_id(
-                paths.OBSERVATION_BLOCK_TABLE,
-                "subarray_pointing_{}",
-                "lat",
-                "lon",
-                obs_ids[unknown],
-            )
-        return found
+    def _read_table(self, path: str) -> Table | None:
+        return read_table(self._file, path) if path in self._file else None
 
-    def _by_obs_id(
-        self, path: str, pattern: str, alt: str, az: str, obs_ids: np.ndarray
-    ) -> np.ndarray:
-        known, angles = self._read(path, "obs_id", pattern.format(alt), pattern.format(az))
-        if not len(known):
-            return np.full((len(obs_ids), 2), np.nan)
-        rows = np.minimum(np.searchsorted(known, obs_ids), len(known) - 1)
-        return np.where((known[rows] == obs_ids)[:, None], angles[rows], np.nan)
 
-    def _read_angles(self, path: str, key: str, alt: str, az: str) -> tuple[np.ndarray, np.ndarray]:
-        table = read_table(self.file, path)
-        if "subarray_pointing_frame" in table.colnames:
-            table = table[table["subarray_pointing_frame"] == CoordinateFrameType.ALTAZ.value]
-        keys = table[key].tai.mjd if key == "time" else np.asarray(table[key], np.uint64)
-        angles = np.column_stack([table[name].quantity.to_value(u.rad) for name in (alt, az)])
-        order = np.argsort(keys, kind="stable")
-        return keys[order], angles[order].astype(float)
+def _log_path(tel_id: int) -> str:
+    return f"{paths.DL0_TEL_POINTING_GROUP}/tel_{tel_id:03d}"
+
+
+def _angles(table: Table, *names: str) -> np.ndarray:
+    return np.column_stack([table[name].quantity.to_value(u.rad) for name in names]).astype(float)
+
+
+def write_drive_logs(
+    file: tables.File, events: Mapping[int, tuple[np.ndarray, np.ndarray]]
+) -> None:
+    """Store each telescope's event times and pointings as ctapipe's monitoring tables."""
+    for tel_id, (times, angles) in events.items():
+        if not len(rows := thinned(times, angles)):
+            continue
+        # ctapipe asks at the telescope's own trigger time, and raises beyond the last row.
+        rows = np.r_[rows[0], rows, rows[-1]]
+        seconds, (altitude, azimuth) = times[rows], angles[rows].T
+        seconds[[0, -1]] += [-SAME_TIME_S, SAME_TIME_S]
+        # One NaN among the azimuths would spoil ctapipe's unwrapping of all later ones.
+        altitude, azimuth = altitude + 0 * azimuth, np.nan_to_num(azimuth)
+        table = Table(
+            dict(time=to_time(seconds), azimuth=azimuth * u.rad, altitude=altitude * u.rad)
+        )
+        write_table(table, file, _log_path(tel_id), overwrite=True, time_format="mjd")

@@ -1,13 +1,15 @@
-"""What the two readers have in common."""
+"""What a reader of one file layout must do. The readers are in `io.layouts`."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import tables
 from ctapipe.containers import EventType
 from ctapipe.instrument import SubarrayDescription
+from traitlets.config import Config
 
 from ..data.events import Events, blank_records
 from ..data.layout import Layout
@@ -24,6 +26,31 @@ TRUTH = {
     "h_first_int": ("h_first_int_m", "m"),
 }
 
+Columns = dict[str, np.ndarray]
+#: The scores of consecutive events: by event and, for a mono model, by image.
+Batches = Iterable[tuple[Columns, Columns | None]]
+
+
+class Input(NamedTuple):
+    """A file that is offered to the readers."""
+
+    path: Path
+    #: None if it is not HDF5
+    hdf5: tables.File | None
+    config: Config
+    #: the `Reader.processing` of a model's training, for where ``config`` is silent
+    processing: dict[str, Any]
+    #: closes what a reader opens
+    stack: ExitStack
+
+
+class Copy(NamedTuple):
+    """Where and how the content of an input is to be written, in ctapipe's layout."""
+
+    path: Path
+    with_images: bool
+    n_threads: int
+
 
 class Chunk(NamedTuple):
     events: Events
@@ -31,21 +58,47 @@ class Chunk(NamedTuple):
     triggered: np.ndarray
 
 
+Chunks = Generator[Chunk, None, None]
+
+
 class Reader:
     """The events of one file."""
+
+    #: readers are asked in rising order
+    order: ClassVar[int] = 0
 
     path: Path
     subarray: SubarrayDescription
     #: None if unknown before the end
     n_events: int | None = None
+    #: for raw data, their `calibrating.describe_processing`
+    processing: dict[str, Any] | None = None
+    #: the formats of DL2 that can be made from this layout
+    output_formats: ClassVar[tuple[str, ...]] = ("ctapipe",)
 
-    def chunks(self, layout: Layout, chunk_size: int | None = None) -> Iterator[Chunk]:
+    @classmethod
+    def open(cls, given: Input) -> "Reader | None":
+        """A reader, or None if the file has another layout."""
+        raise NotImplementedError
+
+    def chunks(self, layout: Layout, chunk_size: int | None = None) -> Chunks:
         """All events in the file's order, with the images of the layout's telescopes."""
         raise NotImplementedError
 
-    def reading_ahead(self) -> AbstractContextManager[None]:
-        """Lets one pass over the chunks use a second thread."""
-        return nullcontext()
+    def chunks_copied(self, layout: Layout, chunk_size: int | None, copy: Copy) -> Chunks:
+        """The same as `chunks`; when they end, the copy is whole."""
+        raise NotImplementedError
+
+    def check_prefix_is_free(self, prefix: str) -> None:
+        """Refuse a prefix under which the copy would have results already."""
+
+    def written_anew(self, with_images: bool) -> str:
+        """The group of the output that holds all which is not a byte-for-byte copy."""
+        return "/"
+
+    def write_own_dl2(self, path: Path, batches: Batches, prefix: str, meta: dict) -> None:
+        """Write DL2 in the second of `output_formats`, if there is one."""
+        raise NotImplementedError
 
 
 def no_events(layout: Layout, subarray: SubarrayDescription) -> Chunk:
@@ -64,38 +117,5 @@ def is_shower(event_type: Any) -> Any:
 def no_images() -> InputError:
     return InputError(
         "It holds no camera images, and the networks need them. Produce it again with "
-        "ctapipe-process --write-images."
+        "ctapipe-process --write-images, or with lstchain without --no-image."
     )
-
-
-def no_focal_length() -> InputError:
-    return InputError(
-        "It has no effective focal length. Use the nominal one with "
-        "--EventSource.focal_length_choice=EQUIVALENT "
-        "(in Python: focal_length_choice='EQUIVALENT')."
-    )
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Put the file's name before every `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"'{path}': {error}") from error
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """Whatever ctapipe, eventio or HDF5 raise about a file is a fault of that file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        if "focal_length_choice" in str(error):
-            raise no_focal_length() from error
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-        raise InputError(
-            f"It is damaged, incomplete or not an event file ({cause}). Copy or produce it again."
-        ) from error

@@ -1,4 +1,4 @@
-"""The graph networks, and how to add one. Needs no ctapipe."""
+"""The graph networks, and how to add one."""
 
 from .base import Network
 from .custom import PyGNetwork

@@ -23,7 +23,7 @@ class Network(nn.Module):
     ``log_energy_error``; ``direction`` (degrees from the pointing) and ``log_direction_error``.
     """
 
-    #: "knn" or "lattice"; see `GraphBuilder`
+    #: a key of `graphs.styles.BUILDERS`
     graph_style: ClassVar[str] = "knn"
     #: learnt even if not asked for, because they help the others
     auxiliary_tasks: ClassVar[tuple[str, ...]] = ()
@@ -111,7 +111,14 @@ def in_float32(like: Tensor) -> AbstractContextManager[Any]:
 
 
 class Heads(nn.ModuleDict):
-    """A linear layer for each task, always in float32."""
+    """A linear layer for each task, always in float32.
+
+    Parameters
+    ----------
+    width : int
+        Of the events' vectors.
+    tasks : sequence of str
+    """
 
     _OUTPUTS = {"particle_type": 2, "energy": 2, "direction": 3}
 

@@ -19,8 +19,13 @@ if TYPE_CHECKING:
 class PyGNetwork(Network):
     """Implement `embed_graphs`; pooling over the telescopes and the heads are supplied.
 
-    A subclass takes ``(n_telescopes, tasks, **options)`` and passes on ``tasks`` and the
-    ``width`` of its vectors.
+    A subclass takes ``(n_telescopes, tasks, **options)``.
+
+    Parameters
+    ----------
+    tasks : sequence of str
+    width : int
+        Of the vectors that `embed_graphs` gives.
     """
 
     def __init__(self, tasks: Sequence[str], width: int):

@@ -1,8 +1,9 @@
 """Linear layers for a number of rows that changes with every batch.
 
 On the CPU, oneDNN runs the bfloat16 products of training, and is twice as fast as torch's default
-for the float32 ones of scoring on AMD processors. But it compiles and keeps a kernel for each new
-shape, a millisecond each time. So rows are padded to one of a few counts.
+for the float32 ones of scoring on AMD processors with AVX-512; without that, it is slower.
+It compiles and keeps a kernel for each new shape, a millisecond each time. So rows are padded to
+one of a few counts.
 """
 
 from typing import Any
@@ -12,6 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _FUSED = {None: "none", "relu": "relu", "silu": "swish"}
+USES_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 _MIN_SCORING_ROWS = 512
 #: Up to here, copying all rows costs less than a second product for the last few.
 _MAX_COPIED_ROWS = 4096
@@ -24,12 +28,8 @@ def dense(
     on_cpu = x.is_cpu and not torch.compiler.is_exporting()
     if on_cpu and torch.is_autocast_enabled("cpu"):
         x = _Linear.apply(x.bfloat16(), weight, bias)
-    elif (
-        on_cpu
-        and x.shape[0] >= _MIN_SCORING_ROWS
-        and not torch.is_grad_enabled()
-        and torch.backends.mkldnn.is_available()
-    ):
+    elif on_cpu and x.shape[0] >= _MIN_SCORING_ROWS and not torch.is_grad_enabled() and USES_ONEDNN:
+        # torch has no public way to ask for oneDNN in float32.
         product = torch.ops.mkldnn._linear_pointwise
         return product(_padded(x), weight.contiguous(), bias, _FUSED[activation], [], "")[: len(x)]
     else:

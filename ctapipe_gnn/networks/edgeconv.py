@@ -22,6 +22,15 @@ class EdgeLayer(nn.Module):
 
     ``h`` is three times Linear, BatchNorm, SiLU. Its first layer ``[A B]`` is applied to the
     nodes, not the edges, as ``(A - B) x_i + B x_j``.
+
+    Parameters
+    ----------
+    n_in, width : int
+
+    Notes
+    -----
+    Shapes: ``x`` (n_nodes, n_in), ``inputs["edge_ends"]`` (n_edges, 2 n_nodes) and
+    ``inputs["edge_mean"]`` (n_nodes, n_edges) give (n_nodes, width).
     """
 
     def __init__(self, n_in: int, width: int):
@@ -71,7 +80,7 @@ def _fold(weight: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
 
 
 class EdgeConvNetwork(PublishedNetwork):
-    """The published EdgeConv network."""
+    """The published EdgeConv network; see `PublishedNetwork` for the parameters."""
 
     nodes_per_pass = 1024
 

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..core.compiled import kernel
 from ..core.ragged import owners
 
 
@@ -70,35 +69,16 @@ class _Multiply(torch.autograd.Function):
 
 def max_pool(x: Tensor, ptr: Tensor) -> Tensor:
     """The largest value of each channel in each group of rows ``ptr[g]:ptr[g + 1]``."""
-    if x.is_cpu and not torch.compiler.is_exporting():
-        bits = x.detach().contiguous().view(torch.int16 if x.itemsize == 2 else torch.int32)
-        return x.gather(0, torch.from_numpy(_rows_of_maxima(bits.numpy(), ptr.numpy())))
+    if x.requires_grad and not torch.compiler.is_exporting():
+        # This remembers the rows, so its backward pass takes a quarter of scatter's.
+        rows = torch.arange(len(x), device=x.device)
+        return F.embedding_bag(rows, x, ptr, mode="max", include_last_offset=True)
     groups = _owners(ptr, x.shape[0])[:, None].expand_as(x)
     return x.new_full((ptr.shape[0] - 1, x.shape[1]), -1e30).scatter_reduce(0, groups, x, "amax")
 
 
-@kernel
-def _rows_of_maxima(bits: np.ndarray, ptr: np.ndarray) -> np.ndarray:
-    """Compares floats by their bits, as numba has no bfloat16."""
-    rows = np.empty((len(ptr) - 1, bits.shape[1]), np.int64)
-    best, where = np.empty(bits.shape[1], np.int32), np.empty(bits.shape[1], np.int32)
-    magnitude = np.int32(np.iinfo(bits.dtype).max)
-    for group in range(len(ptr) - 1):
-        best[:], where[:] = np.iinfo(np.int32).min, 0
-        for offset in range(ptr[group + 1] - ptr[group]):
-            values = bits[ptr[group] + offset]
-            for channel in range(len(values)):
-                value = np.int32(values[channel])
-                value = np.int32(value ^ ((value >> 31) & magnitude))
-                where[channel] = np.int32(offset) if value > best[channel] else where[channel]
-                best[channel] = max(value, best[channel])
-        for channel in range(len(where)):
-            rows[group, channel] = ptr[group] + where[channel]
-    return rows
-
-
 def _owners(ptr: Tensor, n_members: Any) -> Tensor:
-    """`events.owners` with a length known ahead, so that a GPU need not report it."""
+    """`ragged.owners` with a length known ahead, so that a GPU need not report it."""
     starts = ptr.new_zeros(n_members + 1).scatter_add(0, ptr[1:], torch.ones_like(ptr[1:]))
     return starts.cumsum(0)[:-1]
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..graphs.features import PUBLISHED_FEATURES
 from .base import Heads, Inputs, Network, Outputs
 from .ops import max_pool
 
@@ -26,7 +27,19 @@ class ResidualBlock(nn.Module):
 
 
 class PublishedNetwork(Network):
-    """One tower of graph layers for all telescopes, whose pooled outputs are concatenated."""
+    """One tower of graph layers for all telescopes, whose pooled outputs are concatenated.
+
+    Parameters
+    ----------
+    layer : callable
+        Makes a graph layer from its input and output widths.
+    n_telescopes : int
+    tasks : sequence of str
+    width, layers : int
+        Of the tower.
+    residual_blocks : int
+        Of the head.
+    """
 
     def __init__(
         self,
@@ -38,7 +51,8 @@ class PublishedNetwork(Network):
         residual_blocks: int,
     ):
         super().__init__()
-        self.tower = nn.ModuleList(layer(width if n else 3, width) for n in range(layers))
+        n_in = len(PUBLISHED_FEATURES)
+        self.tower = nn.ModuleList(layer(width if n else n_in, width) for n in range(layers))
         self.n_joined = layers * width * n_telescopes
         self.body = nn.Sequential(
             nn.BatchNorm1d(self.n_joined), nn.Dropout(0.5), nn.Linear(self.n_joined, width)

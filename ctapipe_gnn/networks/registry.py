@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..errors import InputError
+from ..graphs.features import FeatureNames
 from .base import Network
 from .edgeconv import EdgeConvNetwork
 from .showernet import ShowerNet
@@ -25,7 +26,13 @@ _NETWORKS: dict[str, type[Network]] = {
 
 
 def register_network(name: str) -> Callable[[type[Network]], type[Network]]:
-    """Class decorator that makes a network available as ``architecture=name``."""
+    """Class decorator that makes a network available as ``architecture=name``.
+
+    Parameters
+    ----------
+    name : str
+        What model files call the network.
+    """
 
     def register(cls: type[Network]) -> type[Network]:
         _NETWORKS[name] = cls
@@ -48,23 +55,49 @@ def network_class(name: str) -> type[Network]:
 
 
 def build_network(
-    name: str, n_telescopes: int, tasks: Sequence[str], options: dict[str, Any]
+    name: str,
+    n_telescopes: int,
+    tasks: Sequence[str],
+    options: dict[str, Any],
+    features: FeatureNames | None = None,
 ) -> Network:
-    """A new network, unless its options are unknown or its size is past the limits."""
+    """A new network, unless its options are unknown or its size is past the limits.
+
+    Parameters
+    ----------
+    name : str
+    n_telescopes : int
+    tasks : sequence of str
+        Those that get a head.
+    options : dict
+        Further arguments of the network's class.
+    features : FeatureNames, optional
+        For a class that takes them; by default, those of a new model.
+
+    Returns
+    -------
+    Network
+    """
     cls: Any = network_class(name)
     parameters = inspect.signature(cls).parameters
-    known = list(parameters)[2:]
+    known = [option for option in list(parameters)[2:] if option != "features"]
     for option, value in options.items():
         if option not in known:
             raise InputError(f"'{name}' has no option '{option}'. Choose from {known}.")
         default = parameters[option].default
-        if type(default) in (int, bool) and type(value) is not type(default):
+        allowed = (int, float) if type(default) is float else (type(default),)
+        if type(default) in (int, bool, float) and type(value) not in allowed:
             raise InputError(f"The option '{option}' is {value!r}; give a value like {default}.")
         limit = _MAX_LAYERS if option.endswith(("layers", "blocks")) else _MAX_OPTION
         if isinstance(value, int | float) and not 0 <= value <= limit:
             raise InputError(f"The option '{option}' is {value}; it must be from 0 to {limit}.")
-    with torch.device("meta"):
-        n_weights = sum(p.numel() for p in cls(n_telescopes, tasks, **options).parameters())
+    if features and "features" in parameters:
+        options = options | dict(features=features)
+    try:
+        with torch.device("meta"):
+            n_weights = sum(p.numel() for p in cls(n_telescopes, tasks, **options).parameters())
+    except (ValueError, ZeroDivisionError) as error:
+        raise InputError(f"Correct the options of '{name}': {error}") from error
     if n_weights > MAX_WEIGHTS:
         raise InputError(
             f"The network would have {n_weights:,} weights; the limit is {MAX_WEIGHTS:,}. "

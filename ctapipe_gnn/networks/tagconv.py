@@ -16,7 +16,17 @@ _HOPS = 2
 
 
 class TAGLayer(Dense):
-    r""":math:`\mathrm{ReLU}(\sum_{k=0}^{2} (D^{-1/2} A D^{-1/2})^k X W_k + b)`, as one product."""
+    r""":math:`\mathrm{ReLU}(\sum_{k=0}^{2} (D^{-1/2} A D^{-1/2})^k X W_k + b)`, as one product.
+
+    Parameters
+    ----------
+    n_in, n_out : int
+
+    Notes
+    -----
+    Shapes: ``x`` (n_nodes, n_in) and ``inputs["adjacency"]`` (n_nodes, n_nodes) give
+    (n_nodes, n_out).
+    """
 
     def __init__(self, n_in: int, n_out: int):
         super().__init__((_HOPS + 1) * n_in, n_out, "relu")
@@ -32,7 +42,7 @@ class TAGLayer(Dense):
 
 
 class TAGConvNetwork(PublishedNetwork):
-    """The published TAGConv network."""
+    """The published TAGConv network; see `PublishedNetwork` for the parameters."""
 
     nodes_per_pass = 2048
 

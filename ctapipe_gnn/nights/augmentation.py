@@ -9,11 +9,14 @@ import numpy as np
 from ..config.settings import AugmentationSettings
 from ..core.compiled import kernel
 from ..data.events import Events, Images
+from ..graphs.cleaning import BLANK_SHARE
 
 # Reading random numbers from tables, at a random offset, is many times faster than drawing them.
 _TABLE = 2**14
 _SKY_LEVELS_PE = np.concatenate([[0.0], np.geomspace(0.03, 300, 63)])
 _SINGLE_PE_SPREAD = 0.4
+#: The largest chance for each telescope of an event to be absent.
+_MAX_ABSENT = 0.6
 
 
 class Augmented(NamedTuple):
@@ -58,7 +61,7 @@ def augment(
         *tables,
     )
 
-    absent_share = rng.random(n) * 0.6 * (rng.random(n) < settings.absent_share)
+    absent_share = rng.random(n) * _MAX_ABSENT * (rng.random(n) < settings.absent_share)
     absent = rng.random(events.silent.shape) < absent_share[:, None]
     if absent.any():
         events = events.without_images(absent[event, events.telescope])
@@ -91,6 +94,8 @@ def _change_pixels(
     for image in range(len(sky_level)):
         noise, noise_factor, efficiency, dead, gain = conditions[image]
         new_noise = max(noise, np.float32(0.1)) * np.sqrt(noise_factor)
+        pixels = images.charge[images.ptr[image] : images.ptr[image + 1]]
+        is_reduced = np.count_nonzero(pixels) < (1 - BLANK_SHARE) * len(pixels)
         takeover = one - efficiency / np.sqrt(noise_factor)
         for start in range(images.ptr[image], images.ptr[image + 1], _TABLE):
             stop = min(start + _TABLE, images.ptr[image + 1])
@@ -111,5 +116,5 @@ def _change_pixels(
                 changed = gain * (
                     efficiency * charge[pixel] + lost * thinning[pixel] + added[pixel]
                 )
-                # Zeros mark dead or reduced pixels, which see no sky either.
-                charge[pixel] = zero if (charge[pixel] == 0) | (for_dead[pixel] < dead) else changed
+                is_dropped = is_reduced & (charge[pixel] == 0)  # such a pixel sees no sky either
+                charge[pixel] = zero if is_dropped | (for_dead[pixel] < dead) else changed

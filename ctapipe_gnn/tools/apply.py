@@ -6,11 +6,14 @@ from typing import Any
 
 from ctapipe.calib import CameraCalibrator
 from ctapipe.core import Provenance, traits
+from ctapipe.instrument import SoftwareTrigger
 from ctapipe.io import EventSource
+from ctapipe.utils import EventTypeFilter
 from tqdm import tqdm
 from traitlets import CUnicode
 
-from ..config.reading import flattened
+from ..config.checking import APPLYING
+from ..config.reading import to_config
 from ..config.settings import PRECISIONS
 from ..core.files import check_output, find_files
 from ..errors import InputError
@@ -18,10 +21,11 @@ from .base import GNNTool
 
 
 class ApplyGNNTool(GNNTool):
-    """Score DL1 or sim_telarray files with a trained graph network, and write DL2."""
+    """Score DL1 or raw files with a trained graph network, and write DL2."""
 
     name = "ctapipe-apply-gnn"
     description = __doc__
+    job = APPLYING
     examples = """
     ctapipe-apply-gnn --model model.safetensors --input run.dl1.h5 --output run.dl2.h5
     ctapipe-apply-gnn --model model.safetensors --input dl1/ --output-dir dl2/
@@ -42,6 +46,15 @@ class ApplyGNNTool(GNNTool):
     ).tag(config=True)
     prefix = traits.Unicode("GNN", help="Name of the results in DL2.").tag(config=True)
     write_images = traits.Bool(True, help="Keep the camera images in the output.").tag(config=True)
+    output_format = traits.Enum(
+        ["ctapipe", "lstchain"], default_value="ctapipe", help="'lstchain' needs lstchain's DL1."
+    ).tag(config=True)
+    allow_mismatch = traits.Bool(
+        False, help="Score events outside what the model was trained for, and mark them."
+    ).tag(config=True)
+    monitoring = traits.List(
+        CUnicode(), help="ctapipe's monitoring files: the drive log; for raw data, the calibration."
+    ).tag(config=True)
     allowed_tels = traits.Set(
         traits.CInt(), help="Score these telescopes, in place of those that the model picks."
     ).tag(config=True)
@@ -66,6 +79,8 @@ class ApplyGNNTool(GNNTool):
         ("i", "input"): "ApplyGNNTool.inputs",
         ("o", "output"): "ApplyGNNTool.output_path",
         "output-dir": "ApplyGNNTool.output_dir",
+        "output-format": "ApplyGNNTool.output_format",
+        "monitoring": "ApplyGNNTool.monitoring",
         "prefix": "ApplyGNNTool.prefix",
         ("t", "allowed-tels"): "ApplyGNNTool.allowed_tels",
         "chunk-size": "ApplyGNNTool.chunk_size",
@@ -76,8 +91,14 @@ class ApplyGNNTool(GNNTool):
     }
     flags = {
         "no-images": ({"ApplyGNNTool": {"write_images": False}}, "Leave the camera images out."),
+        "allow-mismatch": ({"ApplyGNNTool": {"allow_mismatch": True}}, allow_mismatch.help),
     }
-    classes = [CameraCalibrator, *traits.classes_with_traits(EventSource)]
+    classes = [
+        CameraCalibrator,
+        SoftwareTrigger,
+        EventTypeFilter,
+        *traits.classes_with_traits(EventSource),
+    ]
 
     def prepare(self) -> None:
         if self.model_path is None or not self.inputs:
@@ -85,18 +106,26 @@ class ApplyGNNTool(GNNTool):
         if (self.output_path is None) == (self.output_dir is None):
             raise InputError("Give either --output for one input, or --output-dir for many.")
         self.files = find_files(self.inputs)
+        self.monitoring_files = [path.absolute() for path in find_files(self.monitoring)]
         if self.output_path is not None and self.output_path.is_dir():
             self.output_dir, self.output_path = self.output_path, None
         if self.output_path is None:
             return
         if len(self.files) > 1 or self.scheduler:
             raise InputError("Many inputs, and a scheduler, need a folder: give --output-dir.")
-        check_output(self.output_path, [*self.files, self.model_path], self.overwrite)
+        check_output(
+            self.output_path, [*self.files, *self.monitoring_files, self.model_path], self.overwrite
+        )
 
     def work(self) -> None:
         names = ("prefix", "write_images", "overwrite", "allowed_tels", "chunk_size", "device")
         options: dict[str, Any] = {name: getattr(self, name) for name in names}
-        options.update(precision=self.precision, config=flattened(self))
+        options.update(
+            {n: getattr(self, n) for n in ("precision", "output_format", "allow_mismatch")}
+        )
+        options["config"] = to_config(self.config, APPLYING, monitoring=self.monitoring_files)
+        for path in self.monitoring_files:
+            Provenance().add_input_file(path, role="monitoring", add_meta=False)
         Provenance().add_input_file(self.model_path, role="GNN model", add_meta=False)
         if self.output_dir is not None:
             self._apply_many(options)

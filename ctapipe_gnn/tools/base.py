@@ -1,6 +1,5 @@
 """What all tools share: strict configuration, and one message in place of a traceback."""
 
-import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,12 +9,17 @@ from pathlib import Path
 from ctapipe.core import Provenance, Tool, ToolConfigurationError
 
 from .. import __version__
-from ..config.reading import check_name, check_names, read_config
+from ..config.checking import Job, check_config, check_name
+from ..config.reading import read_config
+from ..core.process import take_over_process
 from ..errors import InputError, MismatchWarning
 
 
 class GNNTool(Tool):
     """A ctapipe Tool whose subclasses do their work in `prepare` and `work`."""
+
+    #: None for a tool that takes no section but its own
+    job: Job | None = None
 
     def prepare(self) -> None:
         """Check the options. An `InputError` ends the tool with exit code 2."""
@@ -26,7 +30,7 @@ class GNNTool(Tool):
 
     def setup(self) -> None:
         try:
-            check_names(self.config)
+            check_config(self.config, self.job or Job(self.name, ()))
             self._check_arguments()
             self.prepare()
         except (InputError, OSError) as error:
@@ -61,9 +65,15 @@ class GNNTool(Tool):
 
     @classmethod
     def main(cls) -> None:
-        """Run as a program. The batch system's SIGTERM cleans up like Ctrl-C."""
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        """Run as a program."""
+        take_over_process()
         cls().run()
+
+    def write_provenance(self) -> None:
+        try:
+            super().write_provenance()
+        except OSError as error:  # the work is done all the same
+            self.log.warning("No provenance log (%s). Give its place as --provenance-log.", error)
 
     @property
     def version_string(self) -> str:
@@ -88,7 +98,10 @@ class GNNTool(Tool):
         if Path(path).suffix == ".py":
             super().load_config_file(path)
             return
-        self.update_config(read_config(path))
+        try:
+            self.update_config(read_config(path))
+        except (InputError, OSError) as error:
+            raise ToolConfigurationError(str(error)) from error
         Provenance().add_input_file(path, role="Tool Configuration", add_meta=False)
 
     @contextmanager

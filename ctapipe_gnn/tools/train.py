@@ -5,13 +5,15 @@ import sys
 
 from ctapipe.calib import CameraCalibrator
 from ctapipe.core import Provenance, traits
+from ctapipe.instrument import SoftwareTrigger
 from ctapipe.io import EventSource
 from traitlets import CUnicode
 
-from ..config.components import SECTIONS, TelescopeCuts
+from ..config.checking import TRAINING
+from ..config.settings import SECTIONS, TelescopeCuts
 from ..core.files import check_output
 from ..errors import InputError
-from ..trainer import GNNTrainer, curves_path
+from ..trainer import GNNTrainer, curves_path, describe_selection
 from .base import GNNTool
 
 
@@ -20,6 +22,7 @@ class TrainGNNTool(GNNTool):
 
     name = "ctapipe-train-gnn"
     description = __doc__
+    job = TRAINING
     examples = """
     ctapipe-train-gnn --signal gammas/ --background 'protons/*.h5' --output model.safetensors
     """
@@ -44,12 +47,19 @@ class TrainGNNTool(GNNTool):
         "devices": "TrainingSettings.devices",
         "nodes": "TrainingSettings.nodes",
     }
-    flags = {"mono": ({"GNNTrainer": {"mono": True}}, GNNTrainer.mono.help)}
+    flags = {
+        "mono": ({"GNNTrainer": {"mono": True}}, GNNTrainer.mono.help),
+        "allow-mismatch": (
+            {"GNNTrainer": {"allow_mismatch": True}},
+            GNNTrainer.allow_mismatch.help,
+        ),
+    }
     classes = [
         GNNTrainer,
         TelescopeCuts,
         *SECTIONS,
         CameraCalibrator,
+        SoftwareTrigger,
         *traits.classes_with_traits(EventSource),
     ]
 
@@ -71,7 +81,8 @@ class TrainGNNTool(GNNTool):
         Provenance().add_output_file(curves_path(self.output_path), role="curves", add_meta=False)
         test = model.record["test"]
         lines = [
-            f"Wrote {self.output_path}, with the weights of epoch {model.record['best_epoch']}"
+            *describe_selection(model),
+            f"Wrote {self.output_path}, with the weights of epoch {model.record['best_epoch']}",
         ]
         if "auroc" in test:
             lines.append(f"Test AUROC: {test['auroc']:.4f}")

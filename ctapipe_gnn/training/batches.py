@@ -11,10 +11,10 @@ from ..config.settings import AugmentationSettings
 from ..core.parallel import map_ahead
 from ..data.sky import to_offsets
 from ..graphs.batch import Graphs
-from ..graphs.builder import GraphBuilder
+from ..graphs.builder import GraphBuilder, Inspected
 from ..networks import Network
 from ..nights.augmentation import Augmented, augment
-from .store.dataset import Dataset
+from .store.dataset import Dataset, Index
 
 Targets = dict[str, np.ndarray]
 
@@ -35,14 +35,7 @@ class BatchMaker:
         self, indices: np.ndarray, rng: np.random.Generator | None = None
     ) -> tuple[Graphs, Targets]:
         """Augmented if given ``rng``; events that then fail the selection drop out."""
-        (events, index), n = self.data.read(indices), len(indices)
-        changed = Augmented(events, np.ones(n), np.zeros(n, bool))
-        if rng is not None:
-            settings = self.augmentation
-            if self.builder.mono or self.builder.style == "knn":
-                settings = replace(settings, absent_share=0.0)  # these networks know no absence
-            changed = augment(events, index.images["noise"], settings, rng, self.extreme)
-        inspected = self.builder.inspect(changed.events)
+        inspected, changed, index = self.inspect(indices, rng)
         if rng is None:
             # These were selected before their charges were rounded for the store.
             kept = inspected.count_images(inspected.cleaned.size > 0) > 0
@@ -62,6 +55,27 @@ class BatchMaker:
             log_energy=np.where(known, log_energy, 0),
             direction=np.where(known[:, None], to_offsets(graphs.sky_axes, alt, az), 0),
         )
+
+    def inspect(
+        self, indices: np.ndarray, rng: np.random.Generator | None = None
+    ) -> tuple[Inspected, Augmented, Index]:
+        """Read, augment if given ``rng``, and clean."""
+        (events, index), n = self.data.read(indices), len(indices)
+        changed = Augmented(events, np.ones(n), np.zeros(n, bool))
+        if rng is not None:
+            changed = augment(events, index.images["noise"], self.augmentation, rng, self.extreme)
+        return self.builder.inspect(changed.events), changed, index
+
+    def under_sky(self, noise_factor: float) -> "BatchMaker":
+        """One whose only augmentation is this factor on the noise's variance."""
+        sky = self.augmentation.replace(
+            max_noise_factor=noise_factor,
+            min_efficiency=1,
+            max_dead_share=0,
+            gain_spread=0,
+            absent_share=0,
+        )
+        return replace(self, augmentation=sky, extreme=True)
 
 
 @dataclass(frozen=True)

@@ -1,141 +1,167 @@
-"""What a training's data must be like, and what they were like."""
+"""What a training's data must be like."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import ks_2samp
 
-from ..config.settings import AugmentationSettings
 from ..core.ragged import owners
 from ..data.events import shower_keys
 from ..data.layout import Layout
+from ..data.sky import SAME_AIRMASS, log_airmass, pointing_axes, to_offsets
 from ..errors import InputError, MismatchWarning
-from ..model import Conditions
+from ..graphs.selection import describe_cuts
+from .recipe import Recipe
 from .store.dataset import Dataset, Index
 
 #: Distributions are judged on this many events of each class at most.
 SAMPLE_EVENTS = 100_000
-#: The largest gap between the classes' cumulative size distributions that passes in silence.
-_MAX_SIZE_GAP = 0.15
+#: Fewer events of a class than this teach a network next to nothing, so they only draw a warning.
+_ENOUGH_EVENTS = 30
+_CHANCE = 1e-3
+#: Diffuse gammas' offsets spread over a degree or so; a few showers may lie closer by chance.
+_RING_WIDTH_DEG, _RING_WIDTH_PER_SHOWER_DEG = 0.1, 0.005
+#: A production of rings has a handful, which each lie within a bin of this width.
+_MAX_RINGS, _RING_BIN_DEG, _SHOWERS_FOR_RINGS = 10, 0.01, 50
 
 
-def check_classes(data: Index, tasks: Sequence[str]) -> None:
-    """Refuse a training that lacks what its tasks learn from."""
-    needed = {"signal": data.is_signal}
-    if "particle_type" in tasks:
-        needed["background"] = ~data.is_signal
-    for role, members in needed.items():
-        if not members.any():
-            raise InputError(
-                f"No usable events: no {role} shower passes the cleaning and the selection. Give "
-                "more files, or check the allowed telescopes and the thresholds in TelescopeCuts."
-            )
-    if set(tasks) - {"particle_type"} and not has_truth(data):
-        raise InputError("Energy and direction need simulated gammas as --signal.")
-    if "direction" in tasks and is_point_source(data):
+class _Difference(NamedTuple):
+    """When the classes differ in a quantity: by their means and the distance of distributions."""
+
+    words: str
+    remedy: str
+    least_shift: float
+    warned_distance: float
+    refused_distance: float
+
+
+_ALIKE = "Give files that were simulated and processed alike."
+_SIZE = _Difference(
+    "size, so the network may learn brightness instead of shape",
+    "Train on simulations with matching energy ranges and spectra.",
+    0,
+    0.15,
+    0.3,
+)
+_NOISE = _Difference("pixel noise", _ALIKE, 0.05, 0.2, 0.3)
+_PEDESTAL = _Difference("pedestal, as with another sky or extractor", _ALIKE, 0.2, 0.2, 0.3)
+_BLANKS = _Difference(
+    "blank pixels, as by data volume reduction or rounding", _ALIKE, 0.1, 0.2, 0.3
+)
+_ZENITH = _Difference("pointing altitude", _ALIKE, SAME_AIRMASS, 0.2, 0.6)
+
+
+def check_data(data: Dataset, sample: Index, recipe: Recipe) -> None:
+    """Refuse data that cannot teach the tasks, or would teach something else."""
+    builder = recipe.builder
+    _check_classes(data, sample, recipe.tasks)
+    if data.lacks_pointing and (builder.uses_pointing or "direction" in recipe.tasks):
         raise InputError(
-            "The gammas come from a point source, so the direction head would learn its place. "
+            "Some training images have no telescope pointing, which stereo events and directions "
+            "need. Write the files with their pointing tables, or leave them out."
+        )
+    if "direction" in recipe.tasks and (place := fixed_source(sample)):
+        raise InputError(
+            f"The gammas come from {place}, so the direction head would learn its place. "
             "Train the direction on diffuse gammas."
         )
+    if builder.has_fixed_telescopes:
+        _check_one_array(data)
+    if "particle_type" in recipe.tasks:
+        for difference, values, is_signal in _quantities(sample, data.layout):
+            _check_alike(difference, values[is_signal], values[~is_signal], recipe.allow_mismatch)
 
 
-def has_truth(data: Index) -> bool:
-    return bool(np.isfinite(data.records["energy_tev"][data.is_signal]).any())
+def _check_classes(data: Dataset, sample: Index, tasks: Sequence[str]) -> None:
+    for is_signal, counts in data.cut_counts.items():
+        if not (sample.is_signal == is_signal).any():
+            raise InputError(
+                f"No usable events: no {'signal' if is_signal else 'background'} shower passes the "
+                f"selection ({describe_cuts(counts)}). Give more files, or check the allowed "
+                "telescopes and the thresholds in TelescopeCuts."
+            )
+    if set(tasks) - {"particle_type"} and not has_truth(sample):
+        raise InputError("Energy and direction need simulated gammas as --signal.")
 
 
-def is_point_source(data: Index) -> bool:
-    """Whether most gamma showers share their direction with another."""
-    gammas = data.records[data.is_signal]
-    showers = gammas[np.unique(shower_keys(gammas), return_index=True)[1]]
-    return 2 * len(np.unique(showers["alt_deg"] + 1j * showers["az_deg"])) <= len(showers)
+def has_truth(sample: Index) -> bool:
+    return bool(np.isfinite(sample.records["energy_tev"][sample.is_signal]).any())
 
 
-def check_sizes(data: Index) -> None:
-    """Warn if brightness alone tells the classes apart."""
-    sizes = np.add.reduceat(data.images["size"], data.image_ptr[:-1])
-    signal, background = sizes[data.is_signal], sizes[~data.is_signal]
-    test = ks_2samp(signal, background, method="asymp")
-    if test.statistic > _MAX_SIZE_GAP and test.pvalue < 1e-3:
-        warnings.warn(
-            f"The size distributions of the classes differ (medians {np.median(signal):.0f} p.e. "
-            f"for signal and {np.median(background):.0f} for background, Kolmogorov-Smirnov "
-            f"distance {test.statistic:.2f}), so the network may learn brightness instead of "
-            "shape. Train on simulations with matching energy ranges and spectra.",
-            MismatchWarning,
-            stacklevel=2,
-        )
+def fixed_source(sample: Index) -> str:
+    """In words, if the gammas are not diffuse."""
+    gammas = np.flatnonzero(sample.is_signal)
+    gammas = gammas[np.unique(shower_keys(sample.records[gammas]), return_index=True)[1]]
+    showers, n = sample.records[gammas], len(gammas)
+    if 2 * len(np.unique(showers["alt_deg"] + 1j * showers["az_deg"])) <= n:
+        return "a point source"
+    axes = pointing_axes(*sample.images["pointing"][sample.image_ptr[gammas]].T)
+    offsets = np.hypot(*to_offsets(axes, *np.deg2rad([showers["alt_deg"], showers["az_deg"]])).T)
+    width = np.ptp(np.quantile(offsets, [0.1, 0.9]))
+    bins = np.sort(np.unique(np.round(offsets / _RING_BIN_DEG), return_counts=True)[1])
+    if n > 1 and width < min(_RING_WIDTH_DEG, n * _RING_WIDTH_PER_SHOWER_DEG):
+        return f"a ring {np.median(offsets):.2f} deg from the pointing"
+    if n >= _SHOWERS_FOR_RINGS and bins[-_MAX_RINGS:].sum() > 0.8 * n:
+        return "a few rings around the pointing"
+    return ""
 
 
-def check_one_array(data: Dataset) -> None:
+def _check_one_array(data: Dataset) -> None:
     """The published stereo networks have one slot for each telescope."""
     for name, telescopes in zip(data.names, data.telescopes_of):
         for index in np.setdiff1d(np.arange(len(data.layout)), telescopes)[:1]:
             missing = data.layout.telescopes[index]
             raise InputError(
                 f"The training files hold different arrays: '{name}' has no telescope with the "
-                f"camera ({missing.kind.name}), optics and place of telescope {missing.tel_id} of "
+                f"camera ({missing.type.name}), optics and place of telescope {missing.tel_id} of "
                 "another file. Leave that one out with --allowed-tels, or use the default network."
             )
 
 
-def check_pointing(data: Dataset) -> None:
-    if data.lacks_pointing:
-        raise InputError(
-            "Some training images have no telescope pointing. Write the files with their "
-            "pointing tables, or leave them out."
-        )
+def _quantities(
+    sample: Index, layout: Layout
+) -> Iterator[tuple[_Difference, np.ndarray, np.ndarray]]:
+    """What must be alike, with its values and whether each is of a signal event."""
+    images, event = sample.images, owners(sample.image_ptr)
+    design = layout.design_index[images["telescope"]]
+    for number in np.unique(design):
+        # One image of each event, since an event's images are not independent.
+        rows = np.flatnonzero((design == number) & (images["size"] > 0))
+        rows = rows[np.unique(event[rows], return_index=True)[1]]
+        own, is_signal = images[rows], sample.is_signal[event[rows]]
+        if len(own):
+            usual = max(np.median(own["noise"]), 1e-3)
+            blank = own["blanks"]["blank"] / np.maximum(own["blanks"]["pixels"], 1)
+            yield _BLANKS, blank, is_signal
+            yield _NOISE, own["noise"] / usual, is_signal
+            yield _PEDESTAL, own["pedestal"] / usual, is_signal
+    yield _ZENITH, log_airmass(images["pointing"][sample.image_ptr[:-1], 0]), sample.is_signal
+    showers = np.unique(shower_keys(sample.records), return_index=True)[1]  # without reuses
+    sizes = np.add.reduceat(images["size"], sample.image_ptr[:-1])
+    yield _SIZE, sizes[showers], sample.is_signal[showers]
 
 
-def _by_class(data: Index, values: np.ndarray) -> list[np.ndarray]:
-    """For each class that is there, the values of its images that survive cleaning."""
-    lit, is_signal = data.images["size"] > 0, data.is_signal[owners(data.image_ptr)]
-    return [values[rows] for rows in (lit & is_signal, lit & ~is_signal) if rows.any()]
-
-
-def share_by_class(data: Index, flag: str) -> list[float]:
-    return [float(flags.mean()) for flags in _by_class(data, data.images[flag])]
-
-
-def check_conditions(data: Index, layout: Layout, whole_camera: bool) -> None:
-    """The classes must not be told apart by how they were simulated or stored."""
-    if np.ptp(share_by_class(data, "lacks_pixels")) > 0.5:
-        raise InputError(
-            "The images of one class are zeroed by data volume reduction and those of the other "
-            "are not, which the network would learn. Give files that were treated alike."
-        )
-    noise = data.images["noise"] / (layout.usual_noise[data.images["telescope"]] + 1e-3)
-    altitude = np.rad2deg(data.images["pointing"][:, 0])
-    # Measured only around the image, the noise of protons is a tenth higher: their stray light.
-    same_noise = 0.1 if whole_camera else 0.2
-    for name, values, allowed in (
-        ("pixel noise", noise, same_noise),
-        ("pointing altitude", altitude, 3),
+def _check_alike(
+    difference: _Difference, signal: np.ndarray, background: np.ndarray, is_allowed: bool
+) -> None:
+    n_events = min(len(signal), len(background))
+    if n_events < 2 or not abs(signal.mean() - background.mean()) > difference.least_shift:
+        return
+    test = ks_2samp(signal, background, method="asymp")
+    if test.statistic <= difference.warned_distance or test.pvalue > _CHANCE:
+        return
+    message = (
+        f"Signal and background differ in their {difference.words} (Kolmogorov-Smirnov distance "
+        f"{test.statistic:.2f}). A network that learns this looks better than it is. "
+        f"{difference.remedy}"
+    )
+    least_distance = test.statistic - np.sqrt(1 / len(signal) + 1 / len(background))
+    if (
+        least_distance > difference.refused_distance
+        and n_events >= _ENOUGH_EVENTS
+        and not is_allowed
     ):
-        if np.ptp([part.mean() for part in _by_class(data, values)]) > allowed:
-            warnings.warn(
-                f"Signal and background differ in their {name}, so the network may learn that "
-                "instead of the showers. Train on files with the same conditions.",
-                MismatchWarning,
-                stacklevel=2,
-            )
-
-
-def with_noise_ranges(data: Index, layout: Layout, augmentation: AugmentationSettings) -> Layout:
-    """The layout, with the noise that each kind of telescope is trained for."""
-    lit = data.images["size"] > 0
-    kinds, noise = layout.kind_index[data.images["telescope"][lit]], data.images["noise"][lit]
-    reach = augmentation.max_noise_factor**0.5 if augmentation.share else 1.0
-    ranges = []
-    for kind in range(len(layout.kinds)):
-        values = noise[kinds == kind] if (kinds == kind).any() else noise
-        low, median, high = np.quantile(values, [0.1, 0.5, 0.9]).tolist()
-        ranges.append((low, median, high * reach))
-    pairs = zip(layout.telescopes, layout.kind_index)
-    return Layout(tuple(replace(telescope, noise=ranges[kind]) for telescope, kind in pairs))
-
-
-def describe_conditions(data: Dataset, sample: Index) -> Conditions:
-    pointings = sorted([pointing.real, pointing.imag] for pointing in data.pointings)
-    return Conditions(pointings, reduced=min(share_by_class(sample, "lacks_pixels")) > 0.5)
+        raise InputError(f"{message} Or --allow-mismatch trains all the same.")
+    warnings.warn(message, MismatchWarning, stacklevel=2)

@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
 
 import lightning
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..config.settings import TrainingSettings
 from ..networks import Network
@@ -27,6 +29,32 @@ _HOLD = 0.3
 _MIN_STEPS = 10
 #: Evaluating an event takes about this share of the time of training on it.
 _EVALUATION_COST = 0.45
+#: Shares of the time limit: for each evaluation, and to calibrate and write the model.
+_EVALUATION_SHARE, _FINISHING_SHARE, _MAX_FINISHING_S = 0.1, 0.05, 20
+_LOWEST_RATE_SHARE = 0.01
+_TIMED_STEPS = 20
+
+
+class Best(TypedDict):
+    """The epoch with the lowest validation loss, and its predictions of the validation events."""
+
+    epoch: int
+    loss: float
+    weights: Tensors
+    outputs: Tensors
+    targets: Tensors
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds beside weights and optimiser."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    best: Best | None = None
+    #: of training, before it was resumed
+    seconds: float = 0.0
+    #: fixed once, so that all epochs are judged on the same events
+    validation_batches: int | None = None
 
 
 class TrainingModule(lightning.LightningModule):
@@ -44,10 +72,9 @@ class TrainingModule(lightning.LightningModule):
         super().__init__()
         self.network, self.maker, self.split, self.settings = network, maker, split, settings
         self.started, self.n_loaders = started, n_loaders
-        # Everything that a checkpoint must hold beside weights and optimiser.
-        self.state: dict[str, Any] = dict(
-            history=[], best=None, best_loss=np.inf, stalled=0, factor=1.0, seconds=0.0
-        )
+        self._validation = split.validation if len(split.validation) else split.train
+        self.progress = Progress()
+        self._plateau_state: dict[str, Any] = {}
         self._loss_sum, self._n_steps = torch.zeros(()), 0
         self._predictions: list[Tensors] = []
         self._step_seconds: list[float] = []
@@ -67,9 +94,7 @@ class TrainingModule(lightning.LightningModule):
 
     def val_dataloader(self) -> Loader:
         # Lightning asks for the loader before the steps that decide how long it is.
-        return self.evaluation_loader(
-            self.split.validation, lambda: self.state.get("validation_batches")
-        )
+        return self.evaluation_loader(self._validation, lambda: self.progress.validation_batches)
 
     def evaluation_loader(self, indices: np.ndarray, n_batches: Callable[[], int | None]) -> Loader:
         """A fair sample of this device's share of the events; all of it for None batches."""
@@ -83,7 +108,18 @@ class TrainingModule(lightning.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         low = self.trainer.precision == "bf16-mixed"
-        return make_optimizer(self.network, self.settings, torch.bfloat16 if low else torch.float32)
+        settings = self.settings
+        optimizer = make_optimizer(self.network, settings, torch.bfloat16 if low else torch.float32)
+        # Stepped here, since Lightning would step it only after the epoch's checkpoint.
+        self._plateau = ReduceLROnPlateau(
+            optimizer,
+            factor=settings.plateau_factor,
+            patience=settings.plateau_epochs - 1,
+            threshold=0,
+        )
+        if self._plateau_state:
+            self._plateau.load_state_dict(self._plateau_state)
+        return optimizer
 
     def on_train_start(self) -> None:
         self._fit_started = self._last_step = time.monotonic()
@@ -91,38 +127,40 @@ class TrainingModule(lightning.LightningModule):
     def on_train_epoch_start(self) -> None:
         # Dropout then draws the same numbers in a resumed training.
         seed = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
-        torch.manual_seed(int(seed.generate_state(1)[0]))
+        torch.default_generator.manual_seed(number := int(seed.generate_state(1)[0]))
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(number)
 
     def training_step(self, batch: dict[str, Any], _: int) -> Tensor:
         self._watch_clock()
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self._learning_rate()
+        if self.settings.schedule == "anneal":
+            for group in self.trainer.optimizers[0].param_groups:
+                group["lr"] = self._annealed_rate()
         by_task = losses(self.network(batch["inputs"]), batch["targets"])
         loss = total_loss(by_task, self.settings.regression_weight)
         self._loss_sum, self._n_steps = self._loss_sum + loss.detach(), self._n_steps + 1
         return loss
 
-    def _learning_rate(self) -> float:
-        if self.settings.schedule == "plateau":
-            return self.settings.learning_rate * self.state["factor"]
+    def _annealed_rate(self) -> float:
         n_steps = self.trainer.num_training_batches * self.settings.max_epochs
         progress = max(self.global_step / n_steps, self._time_used)
         warmup = (self.global_step + 1) / min(_WARMUP_STEPS, 0.1 * n_steps)
-        return self.settings.learning_rate * max(min(1, warmup, (1 - progress) / (1 - _HOLD)), 0.01)
+        share = min(1, warmup, (1 - progress) / (1 - _HOLD))
+        return self.settings.learning_rate * max(share, _LOWEST_RATE_SHARE)
 
     def _watch_clock(self) -> None:
         """Work out the share of the time that is used up, leaving some for the last evaluations."""
         if not self.settings.max_time:
             return
         now = time.monotonic()
-        self._step_seconds = [*self._step_seconds[-20:], now - self._last_step]
+        self._step_seconds = [*self._step_seconds[-_TIMED_STEPS:], now - self._last_step]
         self._last_step = now
         reserve = sum(
             self._seconds_per_evaluation_batch() * self.affordable_batches(indices)
-            for indices in (self.split.validation, self.split.test)
+            for indices in (self._validation, self.split.test)
         )
-        reserve += min(20, 0.05 * self.settings.max_time)  # to calibrate and to write the model
-        before = self.state["seconds"]
+        reserve += min(_MAX_FINISHING_S, _FINISHING_SHARE * self.settings.max_time)
+        before = self.progress.seconds
         budget = self.settings.max_time - (self._fit_started - self.started) - reserve
         used = (before + now - self._fit_started) / max(budget, 1e-9)
         if self.trainer.world_size == 1 or self.global_step % _MIN_STEPS == 0:
@@ -138,12 +176,14 @@ class TrainingModule(lightning.LightningModule):
         needed = -(-len(indices) // (self.settings.batch_size * self.trainer.world_size))
         seconds = self._seconds_per_evaluation_batch()
         return (
-            min(needed, max(2, int(0.1 * self.settings.max_time / seconds))) if seconds else needed
+            min(needed, max(2, int(_EVALUATION_SHARE * self.settings.max_time / seconds)))
+            if seconds
+            else needed
         )
 
     def on_validation_start(self) -> None:
-        # Fixed once, so that all epochs are judged on the same events.
-        self.state.setdefault("validation_batches", self.affordable_batches(self.split.validation))
+        if self.progress.validation_batches is None:
+            self.progress.validation_batches = self.affordable_batches(self._validation)
 
     def validation_step(self, batch: dict[str, Any], _: int) -> None:
         self.collect(batch)
@@ -163,7 +203,7 @@ class TrainingModule(lightning.LightningModule):
         return {k.removeprefix("out:"): v for k, v in both.items() if k.startswith("out:")}, both
 
     def on_validation_epoch_end(self) -> None:
-        state, settings = self.state, self.settings
+        progress, settings = self.progress, self.settings
         outputs, targets = self.gathered()
         found = figures(outputs, targets, settings.regression_weight)
         row = dict(
@@ -174,27 +214,40 @@ class TrainingModule(lightning.LightningModule):
             **{f"validation_{name}": value for name, value in found.items()},
         )
         self._loss_sum, self._n_steps = torch.zeros(()), 0
-        state["history"].append(row)
+        progress.history.append(row)
         if self.trainer.is_global_zero:
             log.info(", ".join(f"{name} {value:.4g}" for name, value in row.items()))
 
-        state["stalled"] += 1
-        if found["loss"] < state["best_loss"]:
+        if found["loss"] < (progress.best["loss"] if progress.best else np.inf):
             weights = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
-            state.update(best=weights, best_loss=found["loss"], stalled=0)
-            state.update(best_epoch=row["epoch"], best_predictions=(outputs, targets))
-        if settings.schedule == "plateau" and state["stalled"]:
-            if state["stalled"] >= settings.stop_epochs:
-                self.trainer.should_stop = True
-            elif state["stalled"] % settings.plateau_epochs == 0:
-                state["factor"] *= settings.plateau_factor
+            epoch, loss = self.current_epoch + 1, found["loss"]
+            progress.best = Best(
+                epoch=epoch, loss=loss, weights=weights, outputs=outputs, targets=targets
+            )
+        if settings.schedule == "plateau":
+            self._plateau.step(found["loss"])
+            self.log("validation_loss", found["loss"])
+
+    def test_figures(self, device: torch.device) -> dict[str, float]:
+        """Of the test events, as far as the time allows."""
+        if not len(self.split.test):
+            return {}
+        n_batches = self.affordable_batches(self.split.test)
+        with torch.no_grad():
+            for batch in self.evaluation_loader(self.split.test, lambda: n_batches):
+                self.collect(to_device(batch, device))
+        return figures(*self.gathered(), self.settings.regression_weight)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        seconds = self.state["seconds"] + time.monotonic() - self._fit_started
-        checkpoint["training"] = self.state | dict(seconds=seconds)
+        seconds = self.progress.seconds + time.monotonic() - self._fit_started
+        checkpoint["progress"] = vars(self.progress) | dict(seconds=seconds)
+        checkpoint["plateau"] = self._plateau.state_dict()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.state = checkpoint["training"]
+        self.progress, self._plateau_state = (
+            Progress(**checkpoint["progress"]),
+            checkpoint["plateau"],
+        )
 
 
 def _joined(parts: list[Tensors]) -> Tensors:

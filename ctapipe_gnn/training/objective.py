@@ -3,9 +3,8 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.stats import mannwhitneyu
 from torch import Tensor
-
-from ..evaluation.metrics import auroc
 
 Tensors = dict[str, Tensor]
 _ONE_SIGMA = 0.68
@@ -53,7 +52,9 @@ def figures(outputs: Tensors, targets: Tensors, regression_weight: float) -> dic
     is_signal, known = targets["is_signal"] > 0, targets["known"] > 0
     if "logit" in outputs and is_signal.any() and not is_signal.all():
         logit = outputs["logit"].double()
-        result["auroc"] = float(auroc(logit[is_signal].numpy(), logit[~is_signal].numpy()))
+        signal, background = logit[is_signal].numpy(), logit[~is_signal].numpy()
+        pairs_in_order = mannwhitneyu(signal, background, method="asymptotic").statistic
+        result["auroc"] = float(pairs_in_order / len(signal) / len(background))
     if known.any():
         for task, (miss, _) in misses(outputs, targets).items():
             result[f"{task}_resolution"] = float(np.quantile(miss[known], _ONE_SIGMA))

@@ -1,43 +1,72 @@
-"""ctapipe's DL1 files, read in chunks of table rows."""
+"""ctapipe's DL1 files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import tables
+from astropy.table import Table
 from ctapipe.instrument import FocalLengthKind, SubarrayDescription
 from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io import read_table
 
-from ...core.ragged import pointers, slices_within
-from ...data.events import Events, blank_records
-from ...data.layout import Layout
+from ...core.files import check_input
+from ...data.events import blank_records
 from ...errors import InputError
 from ..alignment import ID_COLUMNS, ids_of, truncated
-from ..images import PIXEL_COLUMNS, ImageTable
-from ..pointing import Pointings
-from ..reader import CHUNK_PIXELS, TRUTH, Chunk, Reader, is_shower, no_images, reading
+from ..calibrating import monitoring_files
+from ..dl2 import check_prefix
+from ..faults import naming, reading
+from ..header import check_finished, is_ctapipes
+from ..images import ImageTable
+from ..pointing import Pointings, write_drive_logs
+from ..reader import TRUTH, Copy, Input, is_shower, no_images
 from ..rows import Rows
+from ..table_reader import TableReader, check_no_filters, source_option
+from ..tracks import Fixed, to_seconds
 
 _ROWS_PER_READ = 50_000
-_MAX_CHUNK_EVENTS = 4096
 
 
-class DL1Reader(Reader):
+class DL1Reader(TableReader):
     """Checks that the tables fit together before it gives the first event."""
 
-    def __init__(self, file: tables.File, focal_length_choice: FocalLengthKind | str):
+    @classmethod
+    def open(cls, given: Input) -> "DL1Reader | None":
+        if (file := given.hdf5) is None or not is_ctapipes(file):
+            return None
+        if paths.R1_TEL_GROUP in file and paths.DL1_TEL_IMAGES_GROUP not in file:
+            return None
+        check_no_filters(given.config)
+        choice = source_option(given.config, "focal_length_choice", "EFFECTIVE")
+        if str(getattr(choice, "name", choice)).upper() not in FocalLengthKind.__members__:
+            raise InputError(f"focal_length_choice is {choice!r}; choose EFFECTIVE or EQUIVALENT.")
+        logs = [
+            given.stack.enter_context(open_monitoring(p)) for p in monitoring_files(given.config)
+        ]
+        return cls(file, choice, logs)
+
+    def __init__(
+        self,
+        file: tables.File,
+        focal_length_choice: FocalLengthKind | str,
+        monitoring: Sequence[tables.File] = (),
+    ):
         self.file, self.path = file, Path(file.filename)
         self.subarray = SubarrayDescription.from_hdf(file, focal_length_choice)
         self.n_events = n = self._length(paths.DL1_SUBARRAY_TRIGGER_TABLE) or 0
         if n and not self._tables(paths.DL1_TEL_IMAGES_GROUP):
             raise no_images()
         self._check_lengths()
+        check_finished(file)
         self.records = blank_records(n)
-        # A bit for each telescope, as large arrays would else take most of the index.
-        self._triggered = np.zeros((n, -(-self.subarray.n_tels // 8)), np.uint8)
+        self.trigger_bits = np.zeros((n, -(-self.subarray.n_tels // 8)), np.uint8)
         for start in range(0, n, _ROWS_PER_READ):
             self._read_events(slice(start, start + _ROWS_PER_READ))
+        self._pointings = Pointings(
+            file, monitoring, self.subarray.reference_location, lambda n: self.times[self.runs[n]]
+        )
 
     def _length(self, path: str) -> int | None:
         return int(self.file.get_node(path).nrows) if path in self.file else None
@@ -57,12 +86,10 @@ class DL1Reader(Reader):
                 raise truncated(f"{path} has {length} rows for {n_images} images")
 
     def _read_events(self, rows: slice) -> None:
-        trigger, records = (
-            self.file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE)[rows],
-            self.records[rows],
-        )
+        trigger = self.file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE)[rows]
+        records = self.records[rows]
         triggered = trigger["tels_with_trigger"].reshape(len(records), self.subarray.n_tels)
-        self._triggered[rows] = np.packbits(triggered, axis=1)
+        self.trigger_bits[rows] = np.packbits(triggered, axis=1)
         records["is_shower"] = is_shower(trigger["event_type"])
         for name in ID_COLUMNS:
             records[name] = trigger[name]
@@ -75,84 +102,80 @@ class DL1Reader(Reader):
                 "would get the wrong truth. Produce the file again."
             )
         for name, (field, unit) in TRUTH.items():
-            column = truth[f"true_{name}"]
-            records[field] = column.quantity.to_value(unit) if unit else column
+            if (column := truth.columns.get(f"true_{name}")) is not None:
+                records[field] = column.quantity.to_value(unit) if unit else column
 
-    def _triggered_by(self, column: int) -> np.ndarray:
-        return self._triggered[:, column // 8] & (128 >> int(column) % 8) > 0
+    @cached_property
+    def times(self) -> np.ndarray:
+        parts = [to_seconds(part["time"]) for part in self._trigger_parts()]
+        return np.concatenate([np.empty(0), *parts])
+
+    def _trigger_parts(self) -> Iterator[Table]:
+        for start in range(0, len(self.records), _ROWS_PER_READ):
+            yield read_table(
+                self.file, paths.DL1_SUBARRAY_TRIGGER_TABLE, start, start + _ROWS_PER_READ
+            )
+
+    def image_table(self, tel_id: int, n_pixels: int) -> ImageTable | None:
+        name, triggered = f"/tel_{tel_id:03d}", self.triggered_by(tel_id)
+        if not (n_images := self._length(path := paths.DL1_TEL_IMAGES_GROUP + name)):
+            return None
+        images = ImageTable(self.file.get_node(path), n_pixels, self.records, triggered)
+        # A telescope's stream may end early, but then its other tables end with it.
+        if len(images.events) and triggered[images.events[-1] + 1 :].any():
+            for group in (paths.DL1_TEL_PARAMETERS_GROUP, paths.SIMULATION_IMAGES_GROUP):
+                if (length := self._length(group + name) or 0) > n_images:
+                    raise truncated(f"{path} has {n_images} rows, and {group}{name} has {length}")
+        return images
+
+    def pointing(self, tel_id: int, events: np.ndarray) -> np.ndarray:
+        found, obs_ids = np.empty((len(events), 2)), self.records["obs_id"][events]
+        for obs_id in np.unique(obs_ids).tolist():
+            track, rows = self._pointings.track(tel_id, obs_id), obs_ids == obs_id
+            found[rows] = (
+                track.angles if isinstance(track, Fixed) else track(self.times[events[rows]])
+            )
+        return found
+
+    def check_prefix_is_free(self, prefix: str) -> None:
+        check_prefix(prefix, self.file)
+
+    def written_anew(self, with_images: bool) -> str:
+        return paths.DL2_GROUP if with_images else "/"
+
+    def complete_copy(self, copy: Copy) -> None:
+        if paths.SIMULATION_GROUP in self.file:
+            return
+        tel_ids = self.subarray.tel_ids.tolist()
+        if not all(self._pointings.is_stored(n, obs_id) for n in tel_ids for obs_id in self.runs):
+            with tables.open_file(str(copy.path), "a") as file:
+                write_drive_logs(file, self.event_pointings())
 
     def check_in_step(self, tel_ids: np.ndarray) -> None:
         """Refuse a file that ctapipe's own source, which ignores the ids, would misread."""
         ids = ids_of(self.records)
-        for tel_id, column in zip(tel_ids, self.subarray.tel_ids_to_indices(tel_ids)):
+        for tel_id in tel_ids:
             path = f"{paths.DL1_TEL_IMAGES_GROUP}/tel_{tel_id:03d}"
             rows = Rows(self.file.get_node(path)) if path in self.file else ()
             row_ids = np.concatenate([ids[:0], *map(ids_of, rows)])
-            if not np.array_equal(row_ids, ids[self._triggered_by(column)]):
+            if not np.array_equal(row_ids, ids[self.triggered_by(tel_id)]):
                 raise InputError(
                     f"The images of telescope {tel_id} do not follow its triggers row by row, so "
                     "ctapipe-process would give them to the wrong events. Use ctapipe-apply-gnn."
                 )
 
-    def chunks(self, layout: Layout, chunk_size: int | None = None) -> Iterator[Chunk]:
-        columns, sources = self.subarray.tel_ids_to_indices(layout.tel_ids), {}
-        with reading():
-            pointings = Pointings(self.file)
-            for index, tel_id in enumerate(layout.tel_ids):
-                if self._length(path := f"{paths.DL1_TEL_IMAGES_GROUP}/tel_{tel_id:03d}"):
-                    table, triggered = self.file.get_node(path), self._triggered_by(columns[index])
-                    n_pixels = layout.n_pixels[index]
-                    sources[index] = ImageTable(table, n_pixels, self.records, triggered)
-        for part in self._parts(layout, sources, chunk_size):
-            with reading():
-                chunk = self._read_chunk(part, layout, columns, sources, pointings)
-            yield chunk
 
-    def _parts(
-        self, layout: Layout, sources: dict[int, ImageTable], chunk_size: int | None
-    ) -> list[slice]:
-        if chunk_size:
-            return slices_within(np.arange(len(self.records) + 1), chunk_size)
-        n_pixels = np.full(len(self.records), CHUNK_PIXELS // _MAX_CHUNK_EVENTS)
-        for index, source in sources.items():
-            n_pixels[source.events] += layout.n_pixels[index]
-        return slices_within(pointers(n_pixels), CHUNK_PIXELS)
-
-    def _read_chunk(
-        self,
-        part: slice,
-        layout: Layout,
-        columns: np.ndarray,
-        sources: dict[int, ImageTable],
-        pointings: Pointings,
-    ) -> Chunk:
-        records = self.records[part]
-        has_image = np.zeros((len(records), len(layout)), bool)
-        for index, source in sources.items():
-            has_image[source.events_in(part) - part.start, index] = True
-        event, telescope = map(np.ascontiguousarray, np.nonzero(has_image))
-
-        times = None
-        if pointings.need_times:
-            trigger = read_table(self.file, paths.DL1_SUBARRAY_TRIGGER_TABLE, part.start, part.stop)
-            times = trigger["time"]
-        ptr, pointing = pointers(layout.n_pixels[telescope]), np.empty((len(event), 2))
-        pixels = {name: np.full(ptr[-1], np.nan, np.float32) for name in PIXEL_COLUMNS}
-        for index in np.unique(telescope):
-            images = np.flatnonzero(telescope == index)
-            mine = event[images]
-            if not sources[index].read(part.start + mine, ptr[images], pixels):
-                sources[index].align(part.start)
-                return self._read_chunk(part, layout, columns, sources, pointings)
-            pointing[images] = pointings(
-                layout.tel_ids[index],
-                records["obs_id"][mine],
-                None if times is None else times[mine],
+def open_monitoring(path: Path) -> tables.File:
+    """A file with drive logs, for DL1, which is calibrated already."""
+    with naming(path), reading():
+        check_input(path)
+        if paths.DL0_TEL_POINTING_GROUP not in (file := tables.open_file(str(path))):
+            file.close()
+            raise InputError(
+                f"It has no {paths.DL0_TEL_POINTING_GROUP}, and DL1 needs no other monitoring. "
+                "Give a file with ctapipe's pointing tables."
             )
-        triggered = np.unpackbits(self._triggered[part], 1, self.subarray.n_tels).view(bool)
-        silent = ~triggered[:, columns] & ~has_image
-        image_ptr = pointers(has_image.sum(axis=1))
-        events = Events(layout, records, silent, image_ptr, telescope, pointing, *pixels.values())
-        if (of_calibration := ~records["is_shower"][event]).any():
-            events = events.without_images(of_calibration)
-        return Chunk(events, triggered)
+    return file
+
+
+READER = DL1Reader

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,23 +35,25 @@ class _Union:
     """Collects the distinct telescopes of many layouts."""
 
     def __init__(self) -> None:
-        self.kinds: list[TelescopeType] = []
+        self.types: list[TelescopeType] = []
         self.telescopes: dict[tuple[object, ...], Telescope] = {}
         self.numbers: dict[tuple[object, ...], int] = {}
 
     def add(self, layout: Layout) -> np.ndarray:
         """The union's index of each telescope."""
         shared = {}
-        for kind in layout.kinds:
-            shared[kind] = next((known for known in self.kinds if known.equals(kind)), kind)
-            if shared[kind] is kind:
-                self.kinds.append(kind)
+        for tel_type in layout.types:
+            shared[tel_type] = next(
+                (known for known in self.types if known.equals(tel_type)), tel_type
+            )
+            if shared[tel_type] is tel_type:
+                self.types.append(tel_type)
         indices: list[int] = []
         for telescope in layout.telescopes:
-            key: tuple[object, ...] = (shared[telescope.kind], *np.round(telescope.position, 1))
+            key: tuple[object, ...] = (shared[telescope.type], *np.round(telescope.position, 1))
             if self.numbers.get(key) in indices:  # simulations may put two in one place
                 key = (*key, telescope.tel_id)
-            self.telescopes.setdefault(key, replace(telescope, kind=shared[telescope.kind]))
+            self.telescopes.setdefault(key, replace(telescope, type=shared[telescope.type]))
             indices.append(self.numbers.setdefault(key, len(self.numbers)))
         return np.array(indices, np.int64)
 
@@ -83,6 +85,10 @@ class Dataset:
         #: altitude + 1j * azimuth, in whole degrees, of the events' first images
         self.pointings: set[complex] = set()
         self.lacks_pointing = False
+        #: by whether they are signal: `selection.count_cuts` of all events
+        self.cut_counts: dict[bool, np.ndarray] = {}
+        #: `Reader.processing` of the raw files, if there are any
+        self.processing: dict[str, Any] | None = None
         roles = []
         for shard, signal in shards:
             if not self.paths:
@@ -97,6 +103,9 @@ class Dataset:
             ignored.add(shard.ignored)
             self.tel_ids.update(shard.layout.tel_ids.tolist())
             self._add(shard, wanted)
+            self.cut_counts[signal] = self.cut_counts.get(signal, 0) + shard.cut_counts
+            if shard.processing is not None:
+                self.processing = (self.processing or {}) | shard.processing
             roles.append(np.full(np.count_nonzero(wanted), signal))
         self.is_signal = np.concatenate(roles)
         self._telescopes = np.concatenate(self.telescopes_of)
@@ -165,6 +174,8 @@ class Dataset:
                     os.preadv(file.fileno(), [target], rows["first_pixel"][row] * _BYTES_PER_PIXEL)
         charge, time = _split_pixels(torch.from_numpy(pixels).float().numpy())
         telescope, pointing = images["telescope"].astype(np.int64), images["pointing"].astype(float)
+        if self.lacks_pointing:  # a network that needs none then sees the same in all events
+            pointing[:] = np.pi / 2, 0
         silent = self._read_silent(rows)
         events = Events(self.layout, records, silent, image_ptr, telescope, pointing, charge, time)
         return events, index

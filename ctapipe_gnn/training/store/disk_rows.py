@@ -1,4 +1,8 @@
-"""Arrays that grow with the number of events, and so stay on disk."""
+"""Arrays that grow with the number of events, and so stay on disk.
+
+A memory map would do, but batch systems count its pages against the job: 2.6 GB for the index of
+20 million events.
+"""
 
 import os
 import weakref

@@ -2,23 +2,28 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctapipe
 from filelock import FileLock
-from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 from traitlets.config import Config
 
-from ...config.components import TelescopeCuts
-from ...core.parallel import available_cores, worth_processes
+from ...config.settings import TelescopeCuts
+from ...core.files import remove_leftovers
+from ...core.parallel import available_cores
+from ...core.workers import Killed, map_on_processes, worth_processes
 from ...errors import InputError
 from ...graphs.builder import GraphBuilder
 from ...io.instrument import layouts_of
 from ...io.opening import open_input
-from .shard import FORMAT_VERSION, write_shard
+from ..cuts import Derived, chosen_cuts
+from .shard import FORMAT_VERSION, is_whole, write_shard
+
+log = logging.getLogger(__name__)
 
 # Whatever else a configuration holds may change how events are read, calibrated or cut.
 _IRRELEVANT_SECTIONS = {
@@ -32,30 +37,37 @@ _IRRELEVANT_SECTIONS = {
 }
 
 
-def fill_store(
-    folder: Path,
-    inputs: Sequence[Path],
-    builder: GraphBuilder,
-    allowed_tels: Collection[int],
-    config: Config,
-) -> list[Path]:
-    """The shard of each input. Those that are missing are built, several at a time."""
-    settings = [
-        FORMAT_VERSION,
-        ctapipe.__version__,
-        (builder.mono, builder.min_images, builder.whole_camera, builder.settings.rings),
-        sorted(allowed_tels),
-        sorted(_relevant(config)),
-    ]
-    shards = [folder / f"{_fingerprint(path, settings)}.shard" for path in inputs]
-    missing = {path: shard for path, shard in zip(inputs, shards) if not shard.exists()}
+class Selector(NamedTuple):
+    """Everything that decides which events of a file are stored, and how they are read."""
+
+    builder: GraphBuilder
+    allowed_tels: Collection[int]
+    config: Config
+    derived_cuts: Derived
+
+    def describe(self) -> list[Any]:
+        return [
+            FORMAT_VERSION,
+            ctapipe.__version__,
+            (self.builder.mono, self.builder.min_images, *self.builder.cleaning),
+            sorted(self.allowed_tels),
+            sorted(_relevant(self.config)),
+            [(len(each.pixels), repr(cuts)) for each, cuts in self.derived_cuts],
+        ]
+
+
+def fill_store(folder: Path, inputs: Sequence[Path], selector: Selector) -> list[Path]:
+    """The shard of each input. Those that are missing or damaged are built, several at a time."""
+    shards = [folder / f"{_fingerprint(path, selector.describe())}.shard" for path in inputs]
+    missing = {path: shard for path, shard in zip(inputs, shards) if not is_whole(shard)}
+    for path in (path for path, shard in missing.items() if shard.exists()):
+        log.warning("The store's copy of '%s' is damaged, and is built again", path)
     n_jobs = worth_processes(list(missing))
-    built = Parallel(n_jobs, return_as="generator_unordered")(
-        delayed(_build)(path, shard, builder, allowed_tels, config, available_cores() // n_jobs)
-        for path, shard in missing.items()
-    )
-    for _ in tqdm(built, "Storing", len(missing), unit="file", disable=None, delay=1):
-        pass
+    jobs = [(*pair, selector, available_cores() // n_jobs) for pair in missing.items()]
+    built = map_on_processes(_build, jobs, n_jobs)
+    for job, result in tqdm(built, "Storing", len(jobs), unit="file", disable=None, delay=1):
+        if isinstance(result, Killed):
+            raise InputError(f"'{job[0]}' was not stored: {result}. Ask for more, and run again.")
     return shards
 
 
@@ -74,29 +86,17 @@ def _fingerprint(path: Path, settings: list[Any]) -> str:
     return hashlib.sha256(json.dumps([identity, settings]).encode()).hexdigest()[:24]
 
 
-def _build(
-    path: Path,
-    shard: Path,
-    builder: GraphBuilder,
-    allowed_tels: Collection[int],
-    config: Config,
-    n_threads: int,
-) -> None:
+def _build(job: tuple[Path, Path, Selector, int]) -> None:
+    path, shard, (builder, allowed_tels, config, derived), n_threads = job
     with open_input(path, config) as reader:
-        subarray = reader.subarray
+        subarray, given = reader.subarray, TelescopeCuts(reader.subarray, config=config)
         # Files of different arrays may each hold a part of the allowed telescopes.
         present = set(allowed_tels) & set(subarray.tel) or allowed_tels
-        try:
-            layouts = layouts_of(subarray, present, TelescopeCuts(subarray, config=config))
-        except KeyError as error:
-            raise InputError(
-                f"TelescopeCuts leaves a telescope without a value ({error}). "
-                "Start each list with ['type', '*', value]."
-            ) from error
+        layouts = layouts_of(subarray, present, lambda n, own: chosen_cuts(given(n), own, derived))
         shard.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(shard.with_suffix(".lock")):
-            for leftover in shard.parent.glob(f".{shard.name}.*.partial"):
-                leftover.unlink()
-            if not shard.exists():
+            remove_leftovers(shard)
+            if not is_whole(shard):
                 batches = (chunk.events for chunk in reader.chunks(layouts[0]))
-                write_shard(shard, batches, layouts, builder, n_threads * (n_threads > 1))
+                n_ahead = n_threads if n_threads > 1 else 0
+                write_shard(shard, batches, layouts, builder, n_ahead, reader.processing)

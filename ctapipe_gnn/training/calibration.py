@@ -1,13 +1,13 @@
-"""Fitting a network's `SkyCorrection` on the gammas it was trained with."""
-
-from dataclasses import replace
+"""What is fitted after the weights: the sky correction, the energy's scale and the errors."""
 
 import numpy as np
 
-from ..config.settings import AugmentationSettings, TrainingSettings
+from ..config.settings import TrainingSettings
+from ..model import Model
 from ..networks import Network
 from ..networks.sky_correction import N_SKIES
 from .batches import BatchMaker, in_batches
+from .objective import Tensors, energy_bias, error_scales
 
 #: With fewer gammas, the correction would add more error than it removes.
 _MIN_GAMMAS = 500
@@ -18,6 +18,7 @@ _GAMMAS_PER_SECOND_OF_LIMIT = 20
 def fit_sky_correction(
     network: Network, maker: BatchMaker, indices: np.ndarray, training: TrainingSettings
 ) -> None:
+    """On the gammas that the network was trained with."""
     settings, rng = maker.augmentation, np.random.default_rng(training.seed)
     gammas = rng.permutation(indices[maker.data.is_signal[indices]])
     gammas = gammas[
@@ -28,16 +29,18 @@ def fit_sky_correction(
     batches = in_batches(gammas, 256)
     ratios, logits = [], []
     for factor in np.linspace(1, settings.max_noise_factor, N_SKIES):
-        sky = AugmentationSettings(
-            max_noise_factor=factor,
-            min_efficiency=1,
-            max_dead_share=0,
-            gain_spread=0,
-            absent_share=0,
-        )
-        under_sky = replace(maker, augmentation=sky, extreme=True)
+        under_sky = maker.under_sky(float(factor))
         graphs = (under_sky(rows, rng)[0] for rows in batches)
         ratio, logit = zip(*((g.noise_ratio, network.infer(g)["logit"]) for g in graphs))
         ratios.append(float(np.median(np.concatenate(ratio))))
         logits.append(np.concatenate(logit))
     network.sky_correction.fit(ratios, logits)
+
+
+def calibrate_regression(model: Model, outputs: Tensors, targets: Tensors) -> None:
+    """From the validation events: remove the energy's bias, and scale the errors."""
+    if "energy" in model.heads:
+        bias = energy_bias(outputs, targets)
+        model.network.heads["energy"].bias.data[0] -= bias  # type: ignore[index, operator]
+        outputs = outputs | dict(log_energy=outputs["log_energy"] - bias)
+    model.error_scales = error_scales(outputs, targets)
