@@ -27,7 +27,7 @@ from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.training.fit import fit
 from ctapipe_gnn.training.recipe import Recipe
 from ctapipe_gnn.training.store.dataset import Dataset
-from ctapipe_gnn.training.store.filling import fill_store
+from ctapipe_gnn.training.store.filling import Selector, fill_store
 from ctapipe_gnn.training.store.shard import read_shard
 
 

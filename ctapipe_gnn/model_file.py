@@ -53,7 +53,7 @@ def save_model(model: Model, path: PathLike) -> None:
         mono=model.mono,
         graph_settings=model.builder.settings.values(),
         features=model.builder.features._asdict(),
-        zero_is_dead=model.builder.zero_is_dead,
+        format_1_noise=model.builder.format_1_noise,
         sigma=model.builder.sigma,
         conditions=asdict(model.conditions),
         error_scales=model.error_scales,
@@ -112,7 +112,7 @@ def _assemble(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     settings = GraphSettings(**values["graph_settings"])
     features = FeatureNames(**{part: tuple(names) for part, names in values["features"].items()})
     builder = BUILDERS[network_class(name).graph_style](
-        mono, settings, features, values["sigma"], values["zero_is_dead"]
+        mono, settings, features, values["sigma"], values["format_1_noise"]
     )
     known = (*NODE_FEATURES, *IMAGE_FEATURES, *PAIR_FEATURES, *PUBLISHED_FEATURES)
     if unknown := set(sum(features, ())) - {feature.name for feature in known}:
@@ -154,7 +154,7 @@ def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
         optics["knows_effective_focal_length"] = is_stated
     old = values["conditions"]
     conditions = dict(pointings=old["pointings"], blank_share=None if old["reduced"] else 0.0)
-    return values | dict(features=features._asdict(), zero_is_dead=True, conditions=conditions)
+    return values | dict(features=features._asdict(), format_1_noise=True, conditions=conditions)
 
 
 def _digest(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

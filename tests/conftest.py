@@ -43,6 +43,7 @@ def models(folder, gammas, protons):
     recipes = dict(
         stereo=dict(SMALL, allowed_tels=STEREO, tasks=every_task, max_epochs=6),
         hybrid=SMALL,
+        reducing=dict(SMALL, allowed_tels=STEREO, tasks=every_task, reduction_threshold_pe=8),
         mono=dict(SMALL, allowed_tels=STEREO, mono=True, tasks=every_task),
         tagconv=dict(published, architecture="tagconv"),
         edgeconv=dict(published, architecture="edgeconv"),

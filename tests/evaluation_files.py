@@ -30,6 +30,8 @@ def made_up(primary, n=1200, reuse=3, seed=0, energy_range=(0.1, 30.0)):
             "true_energy": energy * u.TeV,
             "true_alt": alt * u.deg,
             "true_az": az * u.deg,
+            "true_core_x": 350 * np.sqrt(np.random.default_rng(seed).random(n)) * u.m,
+            "true_core_y": np.zeros(n) * u.m,
             "true_shower_primary_id": np.full(n, primary),
         },
     }

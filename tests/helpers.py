@@ -4,11 +4,13 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+import astropy.units as u
 import numpy as np
 import pytest
 import tables
+from astropy.time import Time
 from ctapipe.instrument import CameraDescription, SubarrayDescription, TelescopeDescription
-from ctapipe.io import read_table, write_table
+from ctapipe.io import TableLoader, read_table, write_table
 
 from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.io.dl2 import quiet_pytables
@@ -24,6 +26,9 @@ SMALL = dict(
 TRIGGER = "/dl1/event/subarray/trigger"
 IMAGES = "/dl1/event/telescope/images"
 SHOWERS = "/simulation/event/subarray/shower"
+BLOCKS = "/configuration/observation/observation_block"
+FIXED_POINTING = "/configuration/telescope/pointing"
+START = Time("2020-01-01T22:00:00", scale="tai")
 SCORES = f"/dl2/event/subarray/{PARTICLE_TYPE_GROUP}/GNN"
 
 
@@ -96,6 +101,44 @@ def change_subarray(file, geometry=None, optics=None, ids=None, position=None):
             table.remove()
 
 
+def without_pointing(source, name):
+    with edited(source, name) as file:
+        file.remove_node(FIXED_POINTING, recursive=True)
+        fill(file.get_node(BLOCKS), "subarray_pointing_lat", np.nan)
+    return file.filename
+
+
+def set_times(file, seconds):
+    """Event i happens ``seconds[i]`` after `START`."""
+    trigger, own = (read_table(file, path) for path in (TRIGGER, "/dl1/event/telescope/trigger"))
+    trigger["time"][:] = START + np.asarray(seconds) * u.s
+    own["time"][:] = trigger["time"][np.nonzero(trigger["tels_with_trigger"])[0]]
+    trigger["time"].info.meta = own["time"].info.meta = dict(NAME="time")
+    write_table(trigger, file, TRIGGER, overwrite=True)
+    write_table(own, file, "/dl1/event/telescope/trigger", overwrite=True)
+
+
+def make_observed(file):
+    for group in ("/simulation", "/configuration/simulation", "/configuration/telescope"):
+        file.remove_node(group, recursive=True)
+
+
+def stage_arguments(model, source, output):
+    return [
+        f"--input={source}",
+        f"--output={output}",
+        "--write-showers",
+        "--reconstructor=HillasReconstructor",
+        "--reconstructor=GNNReconstructor",
+        f"--GNNReconstructor.load_path={model}",
+    ]
+
+
+def subarray_events(path):
+    with TableLoader(path) as loader:
+        return loader.read_subarray_events()
+
+
 def assert_same_scores(found, expected, tolerance=1e-4):
     """Validity, gammaness and, where both have them, energy and direction."""
     assert np.array_equal(found["GNN_is_valid"], expected["GNN_is_valid"])
@@ -113,10 +156,10 @@ def run_command(tool, *arguments):
     return stop.value.code
 
 
-def assert_refused(capsys, code, *words):
-    """One message with these words, and no traceback."""
+def assert_refused(capsys, code, *words, code_is=1):
+    """One message with these words, no traceback, and 1 for the input or 2 for the options."""
     message = capsys.readouterr().err
-    assert code in (1, 2)
+    assert code == code_is, message
     assert "Traceback" not in message
     for word in words:
         assert message.count(word) >= 1, message

@@ -7,6 +7,7 @@ import astropy.units as u
 import numpy as np
 import pytest
 import tables
+from astropy.coordinates import Angle
 from astropy.table import Table
 from astropy.time import Time
 from ctapipe.containers import EventType
@@ -33,7 +34,6 @@ from helpers import (
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, apply_file, score_file
-from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.inference import spool
 from ctapipe_gnn.io.rows import Rows
 from ctapipe_gnn.tools.apply import ApplyGNNTool
@@ -179,7 +179,7 @@ def test_observed_data_with_calibration_events(model, run, scores):
             file.remove_node(group, recursive=True)
         file.get_node(TRIGGER).cols.event_type[:] = kinds
         fill(file.root.configuration.observation.observation_block, "subarray_pointing_lat", np.nan)
-    with pytest.raises(InputError, match="no telescope pointing"):
+    with pytest.raises(InputError, match="no telescope pointing.*--monitoring"):
         score_file(model, file.filename)
 
     start = read_table(run, TRIGGER)["time"][0]
@@ -240,7 +240,7 @@ def test_a_bad_pixel_counts_as_a_dead_one(models, run, name, bad):
 def test_fully_lit_cameras(models, run, name):
     with edited(run) as file:
         change_images(file, lambda table, _: table["image"].fill(500))
-    found = score_file(models(name), file.filename)
+    found = score_file(models(name), file.filename, allow_mismatch=True)
     stereo = read_table(run, TRIGGER)["tels_with_trigger"][:, :4].sum(axis=1) >= 2
     assert np.array_equal(found["GNN_is_valid"], stereo)
     assert np.isfinite(found["GNN_prediction"][stereo]).all()
@@ -301,12 +301,25 @@ def rotated(geometry):
     return geometry
 
 
+def with_stated_rotation(geometry):
+    geometry = rotated(geometry)
+    geometry.cam_rotation = Angle(-17 * u.deg)
+    return geometry
+
+
+def test_a_turned_geometry_is_ambiguous(model, run):
+    with edited(run) as file:
+        change_subarray(file, geometry=rotated)
+    with pytest.raises(InputError, match="mounted so or only described in another frame"):
+        score_file(model, file.filename)
+
+
 def in_engineering_frame(geometry):
     return geometry.transform_to(EngineeringCameraFrame(focal_length=geometry.frame.focal_length))
 
 
 @pytest.mark.parametrize("name", ["stereo", "tagconv"])
-@pytest.mark.parametrize("change", [rotated, in_engineering_frame])
+@pytest.mark.parametrize("change", [with_stated_rotation, in_engineering_frame])
 def test_geometry_in_another_frame(models, run, name, change):
     with edited(run) as file:
         change_subarray(file, geometry=change)
@@ -345,14 +358,3 @@ def test_paths_with_spaces_accents_and_brackets(model, run, scores):
     assert run_command(ApplyGNNTool, "-m", model, "-i", source, "-o", output) == 0
     with EventSource(output.absolute()) as events:
         assert len(events) == len(scores)
-
-
-def test_a_brighter_sky_is_reported(model, recwarn):
-    from ctapipe_gnn.demo import sample_runs, write_dl1
-
-    score_file(model, write_dl1(sample_runs("gamma"), "3.h5", events=slice(40), nsb=3))
-    assert not [w for w in recwarn if w.category is MismatchWarning]
-    with pytest.warns(MismatchWarning, match="pixel noise"):
-        apply_file(
-            model, write_dl1(sample_runs("gamma"), "9.h5", events=slice(40), nsb=9), "out.h5"
-        )

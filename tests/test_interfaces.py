@@ -1,5 +1,7 @@
 """The tool, the stage and the library give one result, which ctapipe reads."""
 
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -9,28 +11,23 @@ from ctapipe.io import EventSource, TableLoader, read_table
 from ctapipe.reco import ReconstructionProperty, StereoMeanCombiner
 from ctapipe.tools.merge import MergeTool
 from ctapipe.tools.process import ProcessorTool
-from helpers import IMAGES, SCORES, TRIGGER, assert_refused, assert_same_scores, edited, run_command
+from helpers import (
+    IMAGES,
+    SCORES,
+    TRIGGER,
+    assert_refused,
+    assert_same_scores,
+    edited,
+    run_command,
+    stage_arguments,
+    subarray_events,
+)
 
-from ctapipe_gnn import apply_file, score_file
+from ctapipe_gnn import GNNReconstructor, apply_file, load_model, score_file
+from ctapipe_gnn.config.settings import TASKS
 from ctapipe_gnn.demo import sample_runs, write_dl1
 from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.tools.apply import ApplyGNNTool
-
-
-def stage_arguments(model, source, output):
-    return [
-        f"--input={source}",
-        f"--output={output}",
-        "--write-showers",
-        "--reconstructor=HillasReconstructor",
-        "--reconstructor=GNNReconstructor",
-        f"--GNNReconstructor.load_path={model}",
-    ]
-
-
-def subarray_events(path):
-    with TableLoader(path) as loader:
-        return loader.read_subarray_events()
 
 
 def tables_of(path, where="/"):
@@ -149,4 +146,40 @@ def test_stage_refuses_without_a_traceback(model, run, capsys):
     ]
     for path, source, words in cases:
         code = run_command(ProcessorTool, *stage_arguments(path, source, "out.h5"), "--overwrite")
-        assert_refused(capsys, code, words)
+        assert_refused(capsys, code, words, code_is=2)
+
+
+@pytest.mark.parametrize("name", ["stereo", "mono"])
+@pytest.mark.parametrize("tasks", [TASKS, *combinations(TASKS, 2)])
+def test_any_set_of_tasks_loads_without_numbered_columns(models, run, name, tasks):
+    apply_file(replace(load_model(models(name)), tasks=tasks), run, "out.h5")
+    with TableLoader("out.h5") as loader:
+        names = {*loader.read_subarray_events().colnames, *loader.read_telescope_events().colnames}
+    assert {"GNN_is_valid", "GNN_telescopes", "GNN_size"} <= names
+    assert not [name for name in names if name.startswith("GNN") and name[-1].isdigit()]
+
+
+@pytest.mark.filterwarnings("ignore:No event is scored")
+def test_a_run_without_triggers_merges_in_first_place(model, run, scores):
+    with edited(run) as file:
+        file.remove_node("/dl1", recursive=True)
+        file.remove_node("/simulation/event", recursive=True)
+        for table in file.walk_nodes("/", "Table"):
+            if "obs_id" in table.colnames:
+                table.cols.obs_id[:] += 50_000
+    apply_file(model, file.filename, "empty.h5")
+    apply_file(model, run, "full.h5")
+    assert run_command(MergeTool, "empty.h5", "full.h5", "--output=merged.h5") == 0
+    merged, alone = subarray_events("merged.h5"), subarray_events("full.h5")
+    assert_same_scores(merged, scores, 0)
+    for name in ("true_energy", "true_alt", "event_type", "time"):
+        assert (merged[name] == alone[name]).all()
+
+
+def test_the_stage_takes_any_n_jobs(model, run, scores):
+    with EventSource(run) as source:
+        stage, found = GNNReconstructor(source.subarray, load_path=model, n_jobs=-1), []
+        for event in source:
+            stage(event)
+            found.append(event.dl2.stereo.energy["GNN"].is_valid)
+    assert found == scores["GNN_is_valid"].tolist()

@@ -9,7 +9,14 @@ import torch
 from helpers import STEREO
 from plain_pyg import corresponding, plain_copy
 from torch_geometric.data import Batch
-from torch_geometric.nn import GCNConv, global_mean_pool
+from torch_geometric.nn import (
+    GCNConv,
+    MessagePassing,
+    global_add_pool,
+    global_max_pool,
+    global_mean_pool,
+)
+from torch_geometric.utils import softmax
 
 import ctapipe_gnn
 from ctapipe_gnn.config.settings import TASKS, GraphSettings
@@ -80,10 +87,11 @@ def test_dense_equals_linear_whatever_the_padding(n_rows):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_max_pool_with_values_of_both_signs(dtype):
+@pytest.mark.parametrize("training", [True, False])
+def test_max_pool_with_values_of_both_signs(dtype, training):
     x = (torch.randn(100, 37, generator=torch.Generator().manual_seed(0)) - 1).to(dtype)
     expected = torch.stack([part.amax(dim=0) for part in x.split([1, 2, 97])])
-    assert torch.equal(max_pool(x, torch.tensor([0, 1, 3, 100])), expected)
+    assert torch.equal(max_pool(x.requires_grad_(training), torch.tensor([0, 1, 3, 100])), expected)
 
 
 @pytest.mark.parametrize("name", ["showernet", "tagconv", "edgeconv"])
@@ -147,3 +155,94 @@ def test_a_users_network_trains_and_loads_by_name(gammas, protons, run):
 def test_imports_stay_apart(module, unwanted):
     code = f"import sys, {module}; sys.exit('{unwanted}' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+class PlainPixelConv(MessagePassing):
+    def __init__(self, ours):
+        super().__init__(aggr="sum")
+        self.own, *self.weights = ours.weight.chunk(4, dim=1)
+        self.bias = ours.bias
+
+    def forward(self, h, edge_index, edge_attr):
+        heard = self.propagate(edge_index, h=h, edge_attr=edge_attr)
+        return h + torch.nn.functional.silu(h @ self.own.T + heard + self.bias)
+
+    def message(self, h_j, edge_attr):
+        summed, along, across = (h_j @ weight.T for weight in self.weights)
+        return 0.25 * summed + 0.4 * (edge_attr[:, :1] * along + edge_attr[:, 1:] * across)
+
+
+class PlainImageAttention(MessagePassing):
+    def __init__(self, ours):
+        super().__init__(aggr="sum")
+        self.ours = ours
+
+    def forward(self, h, edge_index, pair_x):
+        own, other = self.ours.ends(self.ours.norm(h)).chunk(2, dim=1)
+        h = h + self.ours.out(self.propagate(edge_index, own=own, other=other, pair_x=pair_x))
+        return h + self.ours.mix(h)
+
+    def message(self, own_i, other_j, pair_x, index):
+        message = torch.nn.functional.silu(own_i + other_j + self.ours.pair(pair_x))
+        weight = softmax(self.ours.attention(message), index)
+        return message * weight.repeat_interleave(message.shape[1] // 4, dim=1)
+
+
+def test_the_default_layers_match_plain_message_passing(run):
+    torch.manual_seed(0)
+    graphs, batch = graphs_of(run, STEREO, "lattice")
+    network = build_network("showernet", 4, TASKS, dict(pixel_width=8, image_width=16))
+    inputs, partner = network.inputs(graphs, training=True), graphs.per_graph["partner"]
+    h = torch.randn(batch.num_nodes, 8, requires_grad=True)
+    images = torch.randn(batch.num_graphs, 16, requires_grad=True)
+    conv, attention = network.pixel_layers[0], network.image_layers[0]
+    target, column = np.nonzero(partner >= 0)
+    pairs = torch.tensor(np.stack([partner[target, column], target]))
+    pair_x = torch.tensor(graphs.per_graph["pair_x"][target, column])
+
+    def total(weight):
+        return global_add_pool(
+            weight[:, None] * torch.cat([h, h.new_ones(len(h), 1)], 1), batch.batch
+        )
+
+    feature = dict(zip(graphs.feature_names, batch.x.T))
+    mask, faint, light = map(
+        total, (feature["in_mask"], 1 - feature["in_mask"], feature["share_of_peak"])
+    )
+    pooled = [
+        global_max_pool(h, batch.batch),
+        0.25 * mask[:, :-1] / (mask[:, -1:] + 1).sqrt(),
+        light[:, :-1] / light[:, -1:],
+        0.2 * faint[:, :-1] / (faint[:, -1:] + 10).sqrt(),
+    ]
+    cases = [
+        (h, conv(h, inputs["moments"]), PlainPixelConv(conv)(h, batch.edge_index, batch.edge_attr)),
+        (h, network.pooling(h, inputs["sums"], inputs["node_ptr"]), torch.cat(pooled, dim=1)),
+        (
+            images,
+            attention(images, inputs["partner"], inputs["pair_x"], inputs["padding"]),
+            PlainImageAttention(attention)(images, pairs, pair_x),
+        ),
+    ]
+    for x, *results in cases:
+        torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+        gradients = [torch.autograd.grad(each.square().sum(), x)[0] for each in results]
+        torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("activation", [None, "relu", "silu"])
+def test_torch_still_has_its_private_onednn_product(monkeypatch, activation):
+    """If this fails, replace the call in networks/dense.py before raising the bound on torch."""
+    monkeypatch.setattr("ctapipe_gnn.networks.dense.USES_ONEDNN", True)
+    x, weight, bias = torch.randn(700, 9), torch.randn(5, 9), torch.randn(5)
+    expected = dense(x, weight, bias, activation)
+    with torch.no_grad():
+        torch.testing.assert_close(dense(x, weight, bias, activation), expected)
+
+
+def test_muon_leaves_frozen_weights_alone():
+    learning, frozen = (torch.nn.Parameter(torch.ones(16, 16), wanted) for wanted in (True, False))
+    learning.grad = torch.eye(16)
+    Muon([learning, frozen], 0.1, 0.5, torch.float32).step()
+    assert (frozen == 1).all() and (learning < 1).all()

@@ -1,14 +1,17 @@
 """Other projects' files, through the tools. Skipped where they are absent."""
 
+import json
 from pathlib import Path
 
 import astropy.units as u
 import numpy as np
 import pytest
+import zstandard
 from ctapipe.calib import CameraCalibrator
 from ctapipe.io import DataWriter, EventSource, TableLoader, read_table
 from ctapipe.tools.process import ProcessorTool
-from helpers import SCORES, SMALL, assert_refused, assert_same_scores, run_command
+from eventio import EventIOFile
+from helpers import SCORES, SMALL, TRIGGER, assert_refused, assert_same_scores, run_command
 
 import ctapipe_gnn
 from ctapipe_gnn import InputError, score_file
@@ -144,3 +147,29 @@ def test_sign_conventions_on_real_gammas(real_files):
                 cosines.append(seen @ impact / np.linalg.norm(seen) / np.linalg.norm(impact))
     assert np.median(cosines) > 0.9
     assert np.median(misses) < 0.3
+
+
+def test_a_software_trigger_gives_ctapipes_multiplicities(north, real_files):
+    stereo = [["type", "*", 0], ["type", "LST*", 2], ["type", "MST*", 3]]
+    config = {"SoftwareTrigger": {"min_telescopes": 2, "min_telescopes_of_type": stereo}}
+    Path("c.json").write_text(json.dumps(config))
+    arguments = ["-i", real_files / PROTONS, "-c", "c.json"]
+    assert run_command(ApplyGNNTool, *arguments, "-m", north, "-o", "tool.h5") == 0
+    assert run_command(ProcessorTool, *arguments, "-o", "process.h5") == 0
+    found, expected = (
+        read_table(path, TRIGGER)["tels_with_trigger"] for path in ("tool.h5", "process.h5")
+    )
+    assert np.array_equal(found, expected) and found.sum() < 15
+
+
+def test_a_file_cut_between_two_events(north, real_files):
+    with EventIOFile(real_files / PROTONS) as file:
+        end = [
+            each.header.content_address + each.header.content_size
+            for each in file
+            if each.header.type == 2010
+        ][1]
+    with zstandard.open(real_files / PROTONS) as whole:
+        Path("cut.simtel").write_bytes(whole.read(end))
+    with pytest.raises(InputError, match="cut off"):
+        score_file(north, "cut.simtel")

@@ -1,6 +1,8 @@
 """Configurations, outputs that must not be harmed, and many files."""
 
 import errno
+import fcntl
+import os
 import signal
 import subprocess
 import sys
@@ -10,13 +12,12 @@ import pytest
 from ctapipe.io import read_table
 from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
-from ctapipe_gnn import applying, load_model
+from ctapipe_gnn import InputError, applying, load_model
 from ctapipe_gnn.config.checking import TRAINING
 from ctapipe_gnn.config.reading import read_config, to_config
-from ctapipe_gnn.core.parallel import available_cores
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
-from ctapipe_gnn.trainer import CONFIGURATIONS, GNNTrainer
+from ctapipe_gnn.trainer import CONFIGURATIONS, GNNTrainer, curves_path
 from ctapipe_gnn.training.module import TrainingModule
 
 CONFIG = """\
@@ -47,21 +48,27 @@ def test_a_configuration_as_windows_saves_it(gammas, protons):
 )
 def test_a_misspelling_in_a_file_is_named(gammas, protons, right, wrong, capsys):
     Path("config.yaml").write_text(CONFIG.replace(right, wrong), encoding="utf-8")
-    assert_refused(capsys, train(gammas, protons, "-c", "config.yaml"), f"'{wrong}'", right)
+    assert_refused(
+        capsys,
+        train(gammas, protons, "-c", "config.yaml"),
+        f"'{wrong}'",
+        right,
+        code_is=1 if "pixel" in right else 2,
+    )
 
 
 @pytest.mark.parametrize(
-    ("option", "words"),
+    ("option", "words", "code_is"),
     [
-        ("--max-epoch=3", "--max-epochs"),
-        ("--GraphSettings.ring=3", "'rings'"),
-        ("--GraphSettings.rings=-1", "less than 0"),
-        ("--architecture=tagcnv", "tagconv"),
-        ("stray.h5", "Repeat the option"),
+        ("--max-epoch=3", "--max-epochs", 2),
+        ("--GraphSettings.ring=3", "'rings'", 2),
+        ("--GraphSettings.rings=-1", "less than 0", 1),
+        ("--architecture=tagcnv", "tagconv", 1),
+        ("stray.h5", "Repeat the option", 2),
     ],
 )
-def test_a_mistake_on_the_command_line_is_named(gammas, protons, option, words, capsys):
-    assert_refused(capsys, train(gammas, protons, option), words)
+def test_a_mistake_on_the_command_line_is_named(gammas, protons, option, words, code_is, capsys):
+    assert_refused(capsys, train(gammas, protons, option), words, code_is=code_is)
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGURATIONS.iterdir()), ids=lambda path: path.stem)
@@ -106,9 +113,12 @@ def test_no_output_harms_a_file(model, run, capsys):
     Path("old.h5").write_text("old")
     start = ["-m", model, "-i", "in.h5", "-o"]
     assert_refused(
-        capsys, run_command(ApplyGNNTool, *start, "link.h5", "--overwrite"), "also an input"
+        capsys,
+        run_command(ApplyGNNTool, *start, "link.h5", "--overwrite"),
+        "also an input",
+        code_is=2,
     )
-    assert_refused(capsys, run_command(ApplyGNNTool, *start, "old.h5"), "--overwrite")
+    assert_refused(capsys, run_command(ApplyGNNTool, *start, "old.h5"), "--overwrite", code_is=2)
     assert Path("in.h5").read_bytes() == run.read_bytes() and Path("old.h5").read_text() == "old"
     assert run_command(ApplyGNNTool, *start, "old.h5", "--overwrite") == 0
     assert len(read_table("old.h5", SCORES)) == 60
@@ -182,6 +192,71 @@ def test_inputs_that_would_share_an_output(model, run, production, capsys):
     assert_refused(capsys, run_command(ApplyGNNTool, "-m", model, *production), "both be written")
 
 
-def test_cores_follow_the_batch_system(monkeypatch):
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    assert available_cores() == 1
+@pytest.mark.parametrize(
+    "change",
+    [["--no-images"], ["--precision=bfloat16"], ["-t", 1, "-t", 2], ["--allow-mismatch"], "input"],
+)
+def test_only_the_same_job_is_skipped(model, run, protons, change, capsys):
+    Path("in").mkdir()
+    Path("in/run1.DL1.H5").write_bytes(run.read_bytes())
+    arguments = ["-m", model, "-i", "in", "--output-dir", "dl2"]
+    for summary in ("1 written", "1 skipped"):
+        assert run_command(ApplyGNNTool, *arguments) == 0 and summary in capsys.readouterr().out
+    if change == "input":
+        Path("in/run1.DL1.H5").write_bytes(protons.read_bytes())
+        os.utime("in/run1.DL1.H5", (0, 0))
+    code = run_command(ApplyGNNTool, *arguments, *([] if change == "input" else change))
+    assert_refused(capsys, code, "run1.dl2.h5' exists, but from another", code_is=1)
+
+
+def test_a_link_to_nothing_is_named(model, production, capsys):
+    Path("dl1/b.dl1.h5").unlink()
+    Path("dl1/b.dl1.h5").symlink_to("gone.h5")
+    assert_refused(capsys, run_command(ApplyGNNTool, "-m", model, *production), "link to 'gone.h5'")
+    assert len(list(Path("dl2").iterdir())) == 2
+
+
+def test_a_locked_file_is_not_called_damaged(model, run, capsys):
+    Path("in.h5").write_bytes(run.read_bytes())
+    with open("in.h5") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        code = run_command(ApplyGNNTool, "-m", model, "-i", "in.h5", "-o", "out.h5")
+    assert_refused(capsys, code, "It is locked", code_is=1)
+
+
+def test_a_provenance_log_that_cannot_be_written_costs_no_result(model, run):
+    log = f"--provenance-log={run}/log"
+    assert run_command(ApplyGNNTool, "-m", model, "-i", run, "-o", "out.h5", log) == 0
+
+
+def test_outputs_with_dots_keep_their_curves_apart():
+    assert [curves_path(name).name for name in ("net.v1", "net.v2.safetensors")] == [
+        "net.v1.curves.ecsv",
+        "net.v2.curves.ecsv",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "code_is"),
+    [
+        ("GraphSettings: {rings: 2}\nGraphSettings: {min_images: 3}", "given twice", 2),
+        ("GraphSettings: {TrainingSettings: {seed: 2}}", "no effect under 'GraphSettings'", 2),
+        ("TailcutsImageCleaner: {picture_threshold_pe: 9.0}", "set in TelescopeCuts", 2),
+        ("GraphSettings: [1]", "must hold 'option: value'", 2),
+        ("GraphSettings: {k: 4}", "no effect on showernet", 1),
+        ("GNNTrainer: {network_options: {dropout: 2}}", "between 0 and 1", 1),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(gammas, protons, text, words, code_is, capsys):
+    Path("config.yaml").write_text(text)
+    assert_refused(capsys, train(gammas, protons, "-c", "config.yaml"), words, code_is=code_is)
+
+
+def test_cuts_cannot_be_set_in_applying(model, run, capsys):
+    arguments = ["-m", model, "-i", run, "-o", "out.h5", "--TelescopeCuts.min_size_pe=9"]
+    assert_refused(capsys, run_command(ApplyGNNTool, *arguments), "model file decides", code_is=2)
+    with pytest.raises(InputError, match="no effect in applying"):
+        applying.apply_file(model, run, "out.h5", config={"GraphSettings": {"rings": 1}})
+    applying.apply_file(
+        model, run, "out.h5", config={"TrainGNNTool": {"GraphSettings": {"rings": 1}}}
+    )

@@ -6,20 +6,28 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import astropy.units as u
 import numpy as np
 import pytest
 import torch
+from astropy.coordinates import SkyCoord
 from astropy.table import Table
+from ctapipe.image import number_of_islands, tailcuts_clean
+from ctapipe.instrument import SubarrayDescription
 from ctapipe.io import read_table
 from helpers import (
+    IMAGES,
     SHOWERS,
     SMALL,
     STEREO,
     assert_refused,
+    assert_same_scores,
     change_images,
     edited,
     event_tables,
+    rewrite,
     run_command,
+    without_pointing,
 )
 from sklearn.metrics import roc_auc_score
 
@@ -27,6 +35,7 @@ import ctapipe_gnn
 from ctapipe_gnn import InputError, load_model, score_file
 from ctapipe_gnn.config.settings import AugmentationSettings, TrainingSettings
 from ctapipe_gnn.data.events import shower_keys
+from ctapipe_gnn.data.layout import Cuts
 from ctapipe_gnn.demo import sample_runs, write_dl1
 from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.io.instrument import layouts_of
@@ -34,7 +43,7 @@ from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.networks.sky_correction import SkyCorrection
 from ctapipe_gnn.nights.augmentation import augment
 from ctapipe_gnn.tools.train import TrainGNNTool
-from ctapipe_gnn.training import module
+from ctapipe_gnn.training import calibration, checks, module
 from ctapipe_gnn.training.objective import energy_bias, error_scales
 from ctapipe_gnn.training.split import split_showers
 
@@ -95,7 +104,7 @@ def test_the_tool_takes_folders_patterns_and_equal_obs_ids(gammas, protons, caps
     assert model.mono and Table.read("m.curves.ecsv")["epoch"].tolist() == [1]
     selected = [score_file(model, path)["GNN_is_valid"].sum() for path in (gammas, protons)]
     assert sum(model.record["events"].values()) == sum(selected)
-    assert_refused(capsys, run_command(TrainGNNTool, *files), "exists", "--overwrite")
+    assert_refused(capsys, run_command(TrainGNNTool, *files), "exists", "--overwrite", code_is=2)
 
 
 @pytest.mark.parametrize("architecture", ["showernet", "tagconv"])
@@ -193,7 +202,8 @@ def test_the_store_is_reused_until_an_input_or_a_setting_changes(gammas, protons
 
     # As after a kill during the build.
     lost = next(iter(first))
-    lost.rename(lost.with_name(f".{lost.name}.0.partial"))
+    (leftover := lost.with_name(f".{lost.name}.1.0.partial")).mkdir()
+    lost.rename(leftover / "unfinished")
     before = Path("g.h5").stat()
     train("g.h5", protons, max_epochs=1)
     assert set(shards()) == set(first) and not list(Path().rglob("*.partial"))
@@ -253,7 +263,7 @@ def test_conditions_cannot_give_the_class_away(gammas, protons):
     with pytest.raises(InputError, match="data volume reduction"):
         train(gammas, file.filename)
     bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
-    with pytest.warns(MismatchWarning, match="differ in their pixel noise"):
+    with pytest.raises(InputError, match="differ in their pixel noise"):
         train(gammas, bright, max_epochs=1)
 
 
@@ -263,7 +273,7 @@ def test_the_stray_light_of_protons_is_not_taken_for_a_brighter_sky(gammas, prot
     train(gammas, protons, **options)
     assert not [w for w in recwarn if "pixel noise" in str(w.message)]
     bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
-    with pytest.warns(MismatchWarning, match="differ in their pixel noise"):
+    with pytest.raises(InputError, match="differ in their pixel noise"):
         train(gammas, bright, **options)
 
 
@@ -288,11 +298,110 @@ def test_energy_bias_and_error_scale_of_known_residuals():
     assert error_scales(outputs, targets)["energy"] == pytest.approx(0.2, rel=0.03)
 
 
-def test_unequal_brightness_is_reported(gammas, protons):
+def test_classes_of_unequal_brightness_are_refused(gammas, protons):
+    showers = read_table(gammas, SHOWERS)
+    bright = set(showers["obs_id", "event_id"][showers["true_energy"] > 0.7].as_array().tolist())
     with edited(gammas) as file:
-        change_images(file, lambda table, _: np.multiply(table["image"], 3, out=table["image"]))
+        for table in event_tables(file):
+            rewrite(
+                table, lambda r: r[[key in bright for key in r[["obs_id", "event_id"]].tolist()]]
+            )
     with pytest.warns(MismatchWarning, match="brightness instead of shape"):
-        train(file.filename, protons, max_epochs=1)
+        assert train(file.filename, protons, max_epochs=1, allow_mismatch=True).record[
+            "allow_mismatch"
+        ]
+
+
+def test_limits_of_the_difference_in_size():
+    rng = np.random.default_rng(0)
+    signal, background = rng.lognormal(6, 1, (2, 2000))
+    checks._check_alike(checks._SIZE, signal, background, False)
+    with pytest.warns(MismatchWarning):
+        checks._check_alike(checks._SIZE, 1.7 * signal, background, False)
+    with pytest.raises(InputError, match="brightness instead of shape.*--allow-mismatch"):
+        checks._check_alike(checks._SIZE, 3 * signal, background, False)
+
+
+def test_coarser_storage_of_one_class_is_refused(gammas, protons):
+    with edited(protons) as file:
+        change_images(file, lambda t, _: np.round(t["image"], out=t["image"]))
+    with pytest.raises(InputError, match="blank pixels"):
+        train(gammas, file.filename)
+
+
+@pytest.mark.parametrize("offsets", [[0.4], [0.5, 1.0, 1.5]])
+def test_direction_is_not_learnt_from_rings(gammas, offsets):
+    showers = read_table(gammas, SHOWERS)
+    lot = np.asarray(showers["event_id"] // 100 + showers["obs_id"], int)
+    centre = SkyCoord(0 * u.deg, 70 * u.deg)
+    on_ring = centre.directional_offset_by(lot * u.rad, np.take(offsets, lot, mode="wrap") * u.deg)
+    with edited(gammas) as file:
+        columns = file.get_node(SHOWERS).cols
+        columns.true_az[:], columns.true_alt[:] = on_ring.ra.deg, on_ring.dec.deg
+    with pytest.raises(InputError, match="ring.*diffuse"):
+        train(file.filename, tasks=["direction"])
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-50], lambda b: b[:999] + bytes(40) + b[1039:]])
+def test_a_damaged_shard_is_built_again(gammas, protons, damage):
+    train(gammas, protons, "first.safetensors", max_epochs=1)
+    for shard in shards():
+        shard.write_bytes(damage(shard.read_bytes()))
+    train(gammas, protons, "second.safetensors", max_epochs=1)
+    assert Path("first.safetensors").read_bytes() == Path("second.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_a_damaged_checkpoint_is_not_resumed(gammas, protons, monkeypatch, is_cut):
+    train(gammas, protons, "unbroken.safetensors")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(module.TrainingModule, "test_figures", lambda *_: 1 / 0)
+        train(gammas, protons)
+    [checkpoint] = Path("gnn-store").glob("*.ckpt")
+    data, half = bytearray(checkpoint.read_bytes()), checkpoint.stat().st_size // 2
+    data[half : None if is_cut else half + 2000] = b"" if is_cut else bytes(2000)
+    checkpoint.write_bytes(data)
+    train(gammas, protons, "again.safetensors")
+    assert Path("again.safetensors").read_bytes() == Path("unbroken.safetensors").read_bytes()
+
+
+def test_a_model_that_needs_no_pointing_asks_for_none(gammas, protons, run):
+    files = [without_pointing(path, f"lost_{path.name}") for path in (gammas, protons, run)]
+    for model in (train(*files[:2], allowed_tels=[5]), train(gammas, protons, allowed_tels=[5])):
+        assert_same_scores(score_file(model, files[2]), score_file(model, run), 0)
+    with pytest.raises(InputError, match="no telescope pointing"):
+        train(*files[:2])
+
+
+def test_cuts_follow_the_noise(gammas, protons, capsys):
+    def island_share(path, cuts):
+        geometry = SubarrayDescription.from_hdf(path).tel[5].camera.geometry
+        images = read_table(path, f"{IMAGES}/tel_005")["image"]
+        truth = read_table(path, "/simulation/event/telescope/images/tel_005")["true_image"]
+        n_bad = 0
+        for image, light in zip(images, truth):
+            mask = tailcuts_clean(
+                geometry, image, cuts.picture_threshold_pe, cuts.boundary_threshold_pe
+            )
+            n_bad += (np.bincount(number_of_islands(geometry, mask)[1], light)[1:] == 0).any()
+        return n_bad / len(images)
+
+    assert {tel.cuts for tel in train(gammas, protons, max_epochs=1).layout.telescopes} == {Cuts()}
+    files = [
+        write_dl1(sample_runs(p), f"{p}.h5", events=slice(500), nsb=3) for p in ("gamma", "proton")
+    ]
+    arguments = ["--signal", files[0], "--background", files[1], "-o", "m.safetensors", "-t", 5]
+    assert run_command(TrainGNNTool, *arguments, *QUICK) == 0
+    model, printed = load_model("m.safetensors"), capsys.readouterr().out
+    cuts = model.layout.telescopes[0].cuts
+    assert island_share(files[0], cuts) < 0.01 < 0.3 < island_share(files[0], Cuts())
+    assert f"tailcuts {cuts.picture_threshold_pe:g}/{cuts.boundary_threshold_pe:g}" in printed
+    assert f"{score_file(model, files[0])['GNN_is_valid'].sum()} are selected" in printed
+
+    own = train(*files, allowed_tels=[5], max_epochs=1, picture_threshold_pe=9.0)
+    assert own.layout.telescopes[0].cuts == Cuts(9, 4, 60)
+    options = dict(architecture="tagconv", network_options=dict(width=4, layers=1), max_epochs=1)
+    assert train(*files, allowed_tels=[5], **options).layout.telescopes[0].cuts == Cuts(7, 4, 80)
 
 
 @pytest.mark.parametrize("architecture", ["showernet", "edgeconv"])
@@ -327,3 +436,21 @@ def test_augmentation_spans_the_nights_it_promises(gammas):
     assert 0.06 < ((after == 0) & (before != 0)).mean(axis=1).max() < 0.15
     expected = (before * bright * changed.light[:, None]).sum()
     assert after[bright].sum() == pytest.approx(expected, rel=0.03)
+
+
+def test_training_fits_a_sky_correction_that_holds_the_cut(monkeypatch):
+    monkeypatch.setattr(calibration, "_MIN_GAMMAS", 100)
+    files = [write_dl1(sample_runs(p), f"{p}.h5", events=slice(1000)) for p in ("gamma", "proton")]
+    model = train(*files, allowed_tels=STEREO, max_epochs=4)
+    bright = write_dl1(sample_runs("gamma"), "bright.h5", events=slice(1000), nsb=3.5)
+
+    def efficiency():
+        dark, moon = (
+            t["GNN_prediction"][t["GNN_is_valid"]]
+            for t in (score_file(model, p) for p in (files[0], bright))
+        )
+        return np.mean(moon > np.quantile(dark, 0.2))
+
+    corrected = efficiency()
+    model.network.sky_correction.steps.zero_()
+    assert abs(corrected - 0.8) < min(0.05, abs(efficiency() - 0.8))

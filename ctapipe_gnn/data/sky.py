@@ -69,6 +69,12 @@ def to_offsets(axes: np.ndarray, alt: np.ndarray, az: np.ndarray) -> np.ndarray:
     return np.rad2deg(local[:, :2] / local[:, 2:])
 
 
+def to_camera(axes: np.ndarray, alt: np.ndarray, az: np.ndarray, focal_length: float) -> np.ndarray:
+    """Directions (rad) in ctapipe's camera frame, which scales angles and not their tangents."""
+    up, across, sight = np.einsum("nij,nj->in", axes, pointing_axes(alt, az)[:, 2])
+    return focal_length * np.column_stack([np.arcsin(up), np.arctan2(across, sight)])
+
+
 def to_vectors(axes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Points of the tangent plane as unit vectors."""
     vectors = np.einsum("ni,nij->nj", np.deg2rad(offsets), axes[:, :2]) + axes[:, 2]

@@ -25,7 +25,7 @@ _GAMMA, _ELECTRON, _HADRON = range(3)
 _SPECTRA = spectral.CRAB_HEGRA, spectral.IRFDOC_ELECTRON_SPECTRUM, spectral.IRFDOC_PROTON_SPECTRUM
 #: sim_telarray numbers an event as this many times its shower, plus its reuse.
 _IDS_PER_SHOWER = 100
-_CHANCE_OF_EARLY_END = 1e-9
+_CHANCE_OF_EARLY_END = 1e-6
 
 
 class _Settings(NamedTuple):

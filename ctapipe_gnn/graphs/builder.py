@@ -64,7 +64,7 @@ class GraphBuilder:
         The columns of the graphs' arrays.
     sigma : float
         The published graphs divide log10(charge + 1) by this.
-    zero_is_dead : bool
+    format_1_noise : bool
         See `Cleaning`.
     """
 
@@ -72,7 +72,7 @@ class GraphBuilder:
     settings: GraphSettings
     features: FeatureNames
     sigma: float = 1.0
-    zero_is_dead: bool = False
+    format_1_noise: bool = False
 
     #: the name by which a network asks for these graphs
     style: ClassVar[str]
@@ -110,7 +110,7 @@ class GraphBuilder:
     def cleaning(self) -> Cleaning:
         settings = self.settings
         reduction = settings.reduction_threshold_pe, settings.reduction_rings
-        return Cleaning(settings.rings, self.whole_camera, *reduction, self.zero_is_dead)
+        return Cleaning(settings.rings, self.whole_camera, *reduction, self.format_1_noise)
 
     def fitted(self, samples: Iterable[Graphs]) -> Self:
         """This builder, with what it learns from graphs that it built of training events."""

@@ -29,8 +29,8 @@ class Cleaning(NamedTuple):
     #: see `GraphSettings`; 0 for no reduction
     reduction_threshold_pe: float = 0.0
     reduction_rings: int = 1
-    #: leave all charges of exactly 0 out of noise and halo, as models of format 1 do
-    zero_is_dead: bool = False
+    #: measure the noise as models of format 1 did, in a way that the rounding of charges shifts
+    format_1_noise: bool = False
 
 
 class Cleaned(NamedTuple):
@@ -89,7 +89,7 @@ def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning) -> Cleaned:
         ring, first = out.ring[start:stop], layout.first_pixel[tel]
         n_zero = _mend(charge, time)
         is_blanked = n_zero > BLANK_SHARE * len(charge) and cleaning.whole_camera
-        out.skips_zeros[image] = cleaning.zero_is_dead or (is_blanked and not is_reducing)
+        out.skips_zeros[image] = cleaning.format_1_noise or (is_blanked and not is_reducing)
         dropped = np.zeros(0, np.bool_)
         if is_reducing:
             dropped = _dropped(charge, layout.neighbour_of[first:], cleaning, queue)
@@ -112,13 +112,15 @@ def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning) -> Cleaned:
             ring[dropped] = DROPPED
             region = region[~dropped[region]]
         out.has_times[image] = _has_times(time, region, n_mask)
-        skips_zeros = out.skips_zeros[image]
-        pedestal, noise = _noise(charge, ring, quiet_ring, skips_zeros and cleaning.whole_camera)
-        out.sky_noise[image] = noise
-        if not cleaning.whole_camera:
-            pedestal, noise = _noise(charge[region], ring[region], quiet_ring, skips_zeros)
-            if out.sky_noise[image] < noise / 2:  # the rest of the camera is blank
-                out.sky_noise[image] = noise / _STRAY_LIGHT
+        rules = quiet_ring, out.skips_zeros[image], cleaning.format_1_noise
+        if cleaning.whole_camera:
+            pedestal, noise = _noise(charge, ring, *rules)
+            out.sky_noise[image] = noise
+        else:
+            pedestal, noise = _noise(charge[region], ring[region], *rules)
+            sky = _noise(charge, ring, quiet_ring, False, cleaning.format_1_noise)[1]
+            is_blank = sky < noise / 2
+            out.sky_noise[image] = noise / _STRAY_LIGHT if is_blank else sky
         out.pedestal[image], out.noise[image] = pedestal, noise
     return out
 
@@ -204,23 +206,25 @@ def _has_times(time: np.ndarray, region: np.ndarray, n_mask: int) -> bool:
 
 @kernel
 def _noise(
-    charge: np.ndarray, ring: np.ndarray, inner: int, skips_zeros: bool
+    charge: np.ndarray, ring: np.ndarray, inner: int, skips_zeros: bool, is_format_1: bool
 ) -> tuple[float, float]:
     """Only the lower half counts, which stars and faint showers leave alone."""
     # Integer sums vectorise, and their result does not depend on the order of the pixels.
     steps, limit = np.float32(256), np.float32(100)
-    total = count = 0
+    total = n_quiet = 0
     for pixel in range(len(charge)):
         used = _is_quiet(charge[pixel], ring[pixel], inner, skips_zeros)
         total += used * np.int32(max(-limit, min(charge[pixel], limit)) * steps)
-        count += used
-    mean = total // max(count, 1)
-    total = count = 0
+        n_quiet += used
+    mean = total // max(n_quiet, 1)
+    total = n_below = 0
     for pixel in range(len(charge)):
         below = mean - np.int32(max(-limit, min(charge[pixel], limit)) * steps)
         used = _is_quiet(charge[pixel], ring[pixel], inner, skips_zeros) & (below > 0)
         total += used * below * below
-        count += used
+        n_below += used
+    # With rounded charges, the count below jumps whenever the mean crosses a step.
+    count = n_below if is_format_1 else n_quiet / 2
     return mean / float(steps), np.sqrt(total / max(count, 1)) / float(steps)
 
 

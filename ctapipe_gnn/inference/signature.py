@@ -6,7 +6,7 @@ from pathlib import Path
 
 from traitlets.config import Config
 
-from ..io.calibrating import monitoring_files
+from ..io.monitoring import monitoring_files
 
 #: A file's start holds its header, with the run and the moment of writing.
 _SAMPLE_BYTES = 2**20

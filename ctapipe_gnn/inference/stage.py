@@ -7,9 +7,10 @@ from weakref import finalize
 from ctapipe.io import DataLevel, HDF5EventSource
 
 from ..errors import InputError
-from ..io.calibrating import describe_processing, monitoring_files
+from ..io.calibrating import describe_processing
 from ..io.faults import naming, reading
-from ..io.layouts.dl1 import DL1Reader, open_monitoring
+from ..io.layouts.dl1 import DL1Reader
+from ..io.monitoring import open_monitoring
 from ..io.reader import no_images
 from ..io.streams import FileStream, Stream
 from ..scorer import Scorer
@@ -22,13 +23,14 @@ def stream_for(scorer: Scorer, tool: Any) -> Stream:
     with naming(source.input_url):
         if not source.has_any_datalevel((DataLevel.DL1_IMAGES, DataLevel.DL0, DataLevel.R1)):
             raise no_images()
-        if getattr(tool, "should_calibrate", False):
+        is_raw = DataLevel.DL1_IMAGES not in source.datalevels
+        if is_raw and hasattr(tool, "calibrate"):
             _check_processing(scorer, tool)
-        if not isinstance(source, HDF5EventSource) or DataLevel.DL1_IMAGES not in source.datalevels:
-            return Stream(scorer.layout, source)
         finalize(scorer, (stack := ExitStack()).close)
+        logs = open_monitoring(tool.config, stack, for_raw_data=is_raw)
+        if is_raw or not isinstance(source, HDF5EventSource):
+            return Stream(scorer.layout, source, logs)
         with reading():
-            logs = [stack.enter_context(open_monitoring(p)) for p in monitoring_files(tool.config)]
             reader = DL1Reader(source.file_, source.focal_length_choice, logs)
             reader.check_in_step(source.subarray.tel_ids)
             return FileStream(scorer.layout, reader)

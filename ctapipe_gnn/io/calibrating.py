@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
 from ctapipe.calib import CameraCalibrator
@@ -15,6 +14,7 @@ from ctapipe.io import DataLevel, EventSource, MonitoringSource
 from ctapipe.utils import EventTypeFilter
 from traitlets.config import Config
 
+from .monitoring import calibrates, open_monitoring
 from .reader import no_images
 
 #: The options of an event source that change the charges.
@@ -30,11 +30,14 @@ class Processor:
         self._keeps_type = EventTypeFilter(parent=parent)
         self._trigger = SoftwareTrigger(**common)
         names = list(parent.config.get("ProcessorTool", {}).get("monitoring_source_list", ()))
-        if monitoring_files(parent.config):
-            names.append("HDF5MonitoringSource")
+        #: the files with drive logs, which `Stream` reads
+        self.logs = open_monitoring(parent.config, stack, for_raw_data=True)
+        if self.logs:
+            # For a file of pointings alone, ctapipe's source would blank the event's calibration.
+            names = [name for name in names if name != "HDF5MonitoringSource"]
+            names += ["HDF5MonitoringSource"] if any(map(calibrates, self.logs)) else []
         self._monitoring = [
-            stack.enter_context(MonitoringSource.from_name(name, **common))
-            for name in dict.fromkeys(names)
+            stack.enter_context(MonitoringSource.from_name(name, **common)) for name in names
         ]
         self._calibrator = self.description = None
         if DataLevel.DL1_IMAGES not in source.datalevels:
@@ -52,11 +55,6 @@ class Processor:
         if self._calibrator:
             self._calibrator(event)
         return True
-
-
-def monitoring_files(config: Config) -> list[Path]:
-    given = config.get("HDF5MonitoringSource", {}).get("input_files", ())
-    return [Path(path) for path in ([given] if isinstance(given, str | Path) else given)]
 
 
 def describe_processing(

@@ -123,18 +123,19 @@ class Pointings:
         return block_track(frame, lat_lon, is_tracking, self._location, span)
 
     def _read_log(self, tel_id: int) -> DriveLog | None:
-        path = _log_path(tel_id)
-        files = [file for file in self._monitoring if path in file] or [self._file]
-        logs = [read_table(file, path) for file in files if path in file]
-        if not logs:
-            return None
-        times = np.concatenate([to_seconds(log["time"]) for log in logs])
-        return DriveLog(
-            times, np.concatenate([_angles(log, "altitude", "azimuth") for log in logs])
-        )
+        return read_drive_log(self._monitoring, tel_id) or read_drive_log([self._file], tel_id)
 
     def _read_table(self, path: str) -> Table | None:
         return read_table(self._file, path) if path in self._file else None
+
+
+def read_drive_log(files: Sequence[tables.File], tel_id: int) -> DriveLog | None:
+    """The rows of all files that have one."""
+    logs = [read_table(file, _log_path(tel_id)) for file in files if _log_path(tel_id) in file]
+    if not logs:
+        return None
+    times = np.concatenate([to_seconds(log["time"]) for log in logs])
+    return DriveLog(times, np.concatenate([_angles(log, "altitude", "azimuth") for log in logs]))
 
 
 def _log_path(tel_id: int) -> str:

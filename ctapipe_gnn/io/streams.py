@@ -3,11 +3,12 @@
 import math
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import astropy.units as u
 import numpy as np
+import tables
 from ctapipe.containers import ArrayEventContainer, PointingMode
 from ctapipe.io import EventSource
 
@@ -16,7 +17,7 @@ from ..data.absence import TriggerHistory
 from ..data.events import RECORD, Events, blank_records
 from ..data.layout import Layout
 from ..errors import InputError, MismatchWarning
-from .pointing import block_track
+from .pointing import block_track, read_drive_log
 from .reader import TRUTH, is_shower, no_images
 from .table_reader import TableReader
 from .tracks import Fixed, Track, checked, to_seconds
@@ -38,12 +39,15 @@ class Extract(NamedTuple):
 
 
 class Stream:
-    """Takes calibrated events in their order. Their ``source``, if known, fills in pointings."""
+    """Takes calibrated events in their order, with their source and monitoring files if known."""
 
-    def __init__(self, layout: Layout, source: EventSource | None = None):
+    def __init__(
+        self, layout: Layout, source: EventSource | None = None, logs: Sequence[tables.File] = ()
+    ):
         self.layout, self._source = layout, source
         self._tel_ids = layout.tel_ids.tolist()
         self._history, self._reported = TriggerHistory(layout.design_index), set[int]()
+        self._log = cache(partial(read_drive_log, logs))
         self._block = cache(self._find_block)
 
     def extract(self, event: ArrayEventContainer) -> Extract:
@@ -87,7 +91,9 @@ class Stream:
         )
 
     def pointing(self, event: ArrayEventContainer, tel_id: int) -> tuple[float, float]:
-        """Altitude and azimuth in rad: the telescope's, else the array's, else the block's."""
+        """Altitude and azimuth in rad: of a drive log, the telescope, the array or the block."""
+        if (log := self._log(tel_id)) is not None:
+            return _at_time_of(event, log)
         if tel_id in event.monitoring.tel:
             own = event.monitoring.tel[tel_id].pointing
             alt, az = own.altitude.to_value(u.rad), own.azimuth.to_value(u.rad)
@@ -97,8 +103,7 @@ class Stream:
         alt, az = array.array_altitude.to_value(u.rad), array.array_azimuth.to_value(u.rad)
         if math.isfinite(alt + az):
             return alt, az
-        [[alt, az]] = self._block(event.index.obs_id)(to_seconds(event.trigger.time).reshape(1))
-        return alt, az
+        return _at_time_of(event, self._block(event.index.obs_id))
 
     def _find_block(self, obs_id: int) -> Track:
         if self._source is None or (block := self._source.observation_blocks.get(obs_id)) is None:
@@ -143,6 +148,11 @@ class FileStream(Stream):
     def pointing(self, event: ArrayEventContainer, tel_id: int) -> tuple[float, float]:
         [[alt, az]] = self._reader.pointing(tel_id, np.array([self._row]))
         return alt, az
+
+
+def _at_time_of(event: ArrayEventContainer, track: Track) -> tuple[float, float]:
+    [[alt, az]] = track(np.atleast_1d(to_seconds(event.trigger.time)))
+    return alt, az
 
 
 def _record_of(event: ArrayEventContainer) -> np.void:

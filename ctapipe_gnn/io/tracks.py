@@ -97,12 +97,11 @@ class DriveLog:
     def __call__(self, times: np.ndarray) -> np.ndarray:
         if not len(self.times):
             return Fixed()(times)
-        after = np.searchsorted(self.times, times)
         found = np.column_stack([np.interp(times, self.times, each) for each in self._angles.T])
-        found[~self._is_joined[after]] = np.nan
-        for row in (np.maximum(after - 1, 0), np.minimum(after, len(self.times) - 1)):
-            at_row = np.isnan(found[:, 0]) & (np.abs(self.times[row] - times) < SAME_TIME_S)
-            found[at_row] = self._angles[row[at_row]]
+        found[~self._is_joined[np.searchsorted(self.times, times)]] = np.nan
+        nearest = np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
+        at_row = np.isnan(found[:, 0]) & (np.abs(self.times[nearest] - times) < SAME_TIME_S)
+        found[at_row] = self._angles[nearest[at_row]]
         return found
 
 

@@ -68,5 +68,7 @@ def _count(
             before[pixel] = charge[pixel]
         out = counts[row]
         out.pixels, out.blank = n_pixels, n_blank if n_changed else n_zero  # else a copied event
-        out.faint, out.untimed = n_faint, n_untimed if cleaned.has_times[image] else n_faint
+        out.faint, out.untimed = n_faint, n_untimed
+        if not cleaned.has_times[image]:
+            out.faint = out.untimed = max(n_faint, 1)
     return counts

@@ -88,7 +88,7 @@ def cuts_for(camera: TelescopeType, noise: np.ndarray) -> Cuts:
         usual,
         picture_threshold_pe=factor * usual.picture_threshold_pe,
         boundary_threshold_pe=factor * usual.boundary_threshold_pe,
-        min_size_pe=factor * usual.min_size_pe,
+        min_size_pe=min(factor, 1) * usual.min_size_pe,  # higher thresholds make sizes smaller
     )
 
 

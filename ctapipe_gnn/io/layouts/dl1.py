@@ -11,15 +11,13 @@ from ctapipe.instrument import FocalLengthKind, SubarrayDescription
 from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io import read_table
 
-from ...core.files import check_input
 from ...data.events import blank_records
 from ...errors import InputError
 from ..alignment import ID_COLUMNS, ids_of, truncated
-from ..calibrating import monitoring_files
 from ..dl2 import check_prefix
-from ..faults import naming, reading
 from ..header import check_finished, is_ctapipes
 from ..images import ImageTable
+from ..monitoring import open_monitoring
 from ..pointing import Pointings, write_drive_logs
 from ..reader import TRUTH, Copy, Input, is_shower, no_images
 from ..rows import Rows
@@ -42,10 +40,7 @@ class DL1Reader(TableReader):
         choice = source_option(given.config, "focal_length_choice", "EFFECTIVE")
         if str(getattr(choice, "name", choice)).upper() not in FocalLengthKind.__members__:
             raise InputError(f"focal_length_choice is {choice!r}; choose EFFECTIVE or EQUIVALENT.")
-        logs = [
-            given.stack.enter_context(open_monitoring(p)) for p in monitoring_files(given.config)
-        ]
-        return cls(file, choice, logs)
+        return cls(file, choice, open_monitoring(given.config, given.stack, for_raw_data=False))
 
     def __init__(
         self,
@@ -163,19 +158,6 @@ class DL1Reader(TableReader):
                     f"The images of telescope {tel_id} do not follow its triggers row by row, so "
                     "ctapipe-process would give them to the wrong events. Use ctapipe-apply-gnn."
                 )
-
-
-def open_monitoring(path: Path) -> tables.File:
-    """A file with drive logs, for DL1, which is calibrated already."""
-    with naming(path), reading():
-        check_input(path)
-        if paths.DL0_TEL_POINTING_GROUP not in (file := tables.open_file(str(path))):
-            file.close()
-            raise InputError(
-                f"It has no {paths.DL0_TEL_POINTING_GROUP}, and DL1 needs no other monitoring. "
-                "Give a file with ctapipe's pointing tables."
-            )
-    return file
 
 
 READER = DL1Reader

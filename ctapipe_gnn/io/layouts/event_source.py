@@ -44,10 +44,12 @@ class SourceReader(Reader):
         self.processing = self._process.description
 
     def chunks(self, layout: Layout, chunk_size: int | None = None) -> Chunks:
-        return self._chunks(Stream(layout, self.source), chunk_size, lambda event: None)
+        return self._chunks(
+            Stream(layout, self.source, self._process.logs), chunk_size, lambda event: None
+        )
 
     def chunks_copied(self, layout: Layout, chunk_size: int | None, copy: Copy) -> Chunks:
-        stream = Stream(layout, self.source)
+        stream = Stream(layout, self.source, self._process.logs)
         with writing_events(self.source, copy, self._parent.config, stream.pointing) as write:
             yield from self._chunks(stream, chunk_size, write)
 

@@ -11,8 +11,8 @@ from ctapipe.containers import EventType
 from ....data.events import blank_records
 from ....errors import InputError
 from ...alignment import ID_COLUMNS, ids_of
-from ...calibrating import monitoring_files
 from ...images import ImageTable
+from ...monitoring import monitoring_files
 from ...reader import TRUTH, Batches, Copy, Input, is_shower, no_images
 from ...rows import Rows
 from ...table_reader import TableReader, check_no_filters

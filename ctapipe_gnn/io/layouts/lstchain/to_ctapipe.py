@@ -90,12 +90,12 @@ def _write_triggers(reader: "LstchainReader", file: tables.File, ids: Table) -> 
     time, kind = to_time(reader.times), reader.event_types
     trigger = Table(dict(ids.columns, time=time, tels_with_trigger=triggered, event_type=kind))
     trigger["event_type"].meta.update(TRANSFORM="enum", ENUM=c.EventType)
-    write_table(trigger, file, paths.DL1_SUBARRAY_TRIGGER_TABLE)
+    _write(trigger, file, paths.DL1_SUBARRAY_TRIGGER_TABLE)
     event, column = np.nonzero(triggered)
     own = trigger[(*ID_COLUMNS, "time", "event_type")][event]
     own.add_column(reader.subarray.tel_ids[column].astype(np.int16), len(ID_COLUMNS), "tel_id")
     own["n_trigger_pixels"] = np.full(len(own), -1)
-    write_table(own, file, paths.DL1_TEL_TRIGGER_TABLE)
+    _write(own, file, paths.DL1_TEL_TRIGGER_TABLE)
 
 
 def _fixed_pointing(reader: "LstchainReader", tel_id: int, events: np.ndarray) -> u.Quantity:
@@ -132,15 +132,15 @@ def _simulated_runs(reader: "LstchainReader") -> Table:
 
 def _write_simulation(reader: "LstchainReader", file: tables.File, ids: Table) -> None:
     truth = hstack([ids, content.truth_table(reader.rows[reader.first_rows])])
-    write_table(truth, file, paths.SIMULATION_SHOWER_TABLE)
+    _write(truth, file, paths.SIMULATION_SHOWER_TABLE)
     file.create_group(*posixpath.split(paths.SIMULATION_TEL_TABLE))
     if content.RUNS in reader.file:
-        write_table(_simulated_runs(reader), file, paths.SIMULATION_RUN_TABLE)
+        _write(_simulated_runs(reader), file, paths.SIMULATION_RUN_TABLE)
     if content.THROWN in reader.file:
         thrown = Table(reader.file.get_node(content.THROWN)[:])
         thrown.rename_columns(thrown.colnames, [n.replace("num_", "n_") for n in thrown.colnames])
         thrown["bins_energy"].unit, thrown["bins_core_dist"].unit = u.TeV, u.m
-        write_table(thrown, file, paths.SHOWER_DISTRIBUTION_TABLE)
+        _write(thrown, file, paths.SHOWER_DISTRIBUTION_TABLE)
 
 
 def _move_images(reader: "LstchainReader", file: tables.File) -> None:
@@ -173,6 +173,13 @@ def _write_unknown_truth(
         for name, _ in fields:
             unknown[name] = part[name]
         table.append(unknown)
+
+
+def _write(table: Table, file: tables.File, path: str) -> None:
+    """ctapipe's event source finds a container's fields by the names in the columns' metadata."""
+    for name, column in table.columns.items():
+        column.info.meta = dict(column.info.meta or {}, NAME=name.removeprefix("true_"))
+    write_table(table, file, path)
 
 
 def _new_table(

@@ -9,7 +9,7 @@ import numpy as np
 import tables
 from astropy.table import Table
 
-from ....data.sky import pointing_axes, to_offsets
+from ....data.sky import pointing_axes, to_camera
 from ...dl2 import copy_without_images, quiet_pytables
 from ...reader import Batches, Columns
 from . import content
@@ -57,9 +57,9 @@ def write_dl2(reader: "LstchainReader", path: Path, batches: Batches, meta: dict
 def _reconstruction(reader: "LstchainReader", table: Table, scores: Columns) -> Columns:
     """In TeV, rad and metres of the camera frame, through the effective focal length."""
     alt, az = np.deg2rad(scores["alt"]), np.deg2rad(scores["az"])
-    offsets = to_offsets(pointing_axes(table["alt_tel"], table["az_tel"]), alt, az)
+    axes = pointing_axes(table["alt_tel"], table["az_tel"])
     optics = next(iter(reader.subarray.tel.values())).optics
-    x, y = np.deg2rad(offsets.T) * optics.effective_focal_length.to_value(u.m)
+    x, y = to_camera(axes, alt, az, optics.effective_focal_length.to_value(u.m)).T
     dx, dy = x - table["x"], y - table["y"]
     return dict(
         log_reco_energy=np.log10(scores["energy"]),
