@@ -13,6 +13,7 @@ _EXPORTS = {
     "Scorer": "scorer",
     "score_file": "scoring",
     "event_graphs": "scoring",
+    "layout_for": "inference.matching",
     "apply_file": "applying",
     "train": "trainer",
     "GNNTrainer": "trainer",

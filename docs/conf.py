@@ -1,9 +1,10 @@
-"""Sphinx configuration. The page of options is written from the tools themselves."""
+"""Sphinx configuration. The tables of options and features are written from the package itself."""
 
 from pathlib import Path
 
 from ctapipe_gnn import __version__
 from ctapipe_gnn.config.settings import SECTIONS, TelescopeCuts
+from ctapipe_gnn.graphs import features
 from ctapipe_gnn.reconstructor import GNNReconstructor
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.demo import DemoTool
@@ -14,7 +15,7 @@ from ctapipe_gnn.trainer import GNNTrainer
 
 project, release = "ctapipe_gnn", __version__
 extensions = ["sphinx.ext.autodoc", "myst_parser", "numpydoc"]
-exclude_patterns = ["_build", "_options.md"]
+exclude_patterns = ["_build", "_options.md", "_features.md"]
 myst_heading_anchors = 3
 numpydoc_show_class_members = False
 autodoc_typehints = "none"
@@ -47,4 +48,24 @@ def option_table(cls):
 
 Path(__file__).with_name("_options.md").write_text(
     "\n\n".join(map(option_table, [TOOLS[0], *COMPONENTS, *TOOLS[1:]])) + "\n"
+)
+
+
+def feature_table(title, rows):
+    lines = [f"## {title}", "", "| Name | Unit | Meaning |", "|---|---|---|"]
+    for name, unit, meaning, is_default in rows:
+        lines.append(
+            f"| `{name}` | {unit} | {meaning}{'' if is_default else ' (older models only)'} |"
+        )
+    return "\n".join(lines)
+
+
+FEATURES = {
+    "Of a node": features.NODE_FEATURES,
+    "Of an image": features.IMAGE_FEATURES,
+    "Of a pair of images": features.PAIR_FEATURES,
+    "Of a node of the published graphs": features.PUBLISHED_FEATURES,
+}
+Path(__file__).with_name("_features.md").write_text(
+    "\n\n".join(feature_table(*each) for each in FEATURES.items()) + "\n"
 )

@@ -1,5 +1,6 @@
 """ctapipe's IRF tools on the shipped configurations, with DL2 columns of known quality."""
 
+from dataclasses import replace
 from importlib.resources import files
 
 import astropy.units as u
@@ -13,6 +14,7 @@ from ctapipe.tools.compute_irf import IrfTool
 from ctapipe.tools.optimize_event_selection import EventSelectionOptimizer
 from scipy.special import expit
 
+from ctapipe_gnn import apply_file, load_model
 from ctapipe_gnn.demo import sample_runs, write_dl1
 
 CONFIGS = files("ctapipe_gnn") / "resources" / "irf"
@@ -102,6 +104,22 @@ def test_gnn_columns_suffice(mono_gnn_alone):
     theta, sensitivity = run_irf_tools(mono_gnn_alone, "gnn")
     assert theta.mean() == containment("GNN")
     assert np.all(sensitivity["FLUX_SENSITIVITY"] > 0)
+
+
+def test_the_tools_take_a_model_with_two_tasks(model, gammas, protons, tmp_path):
+    two = replace(load_model(model), tasks=("particle_type", "energy"))
+    for source, name in ((gammas, "gamma.h5"), (protons, "proton.h5")):
+        apply_file(two, source, name, write_images=False)
+        truth = QTable(read_table(name, "/simulation/event/subarray/shower"))
+        table, prefix = truth["obs_id", "event_id"], "HillasReconstructor"
+        table[f"{prefix}_alt"], table[f"{prefix}_az"] = (
+            truth["true_alt"] + 0.1 * u.deg,
+            truth["true_az"],
+        )
+        table[f"{prefix}_telescopes"] = np.ones((len(table), 5), bool)
+        write_table(table, name, f"/dl2/event/subarray/geometry/{prefix}")
+    theta, _ = run_irf_tools(tmp_path, "gnn_energy")
+    assert theta.min() == pytest.approx(0.1, rel=0.05)
 
 
 def test_search_for_the_best_cut_takes_gnn_columns(mono_gnn_alone):

@@ -62,7 +62,9 @@ def test_to_ctapipes_dl2(lst, run, options, images):
     if not options.get("observed"):
         np.testing.assert_allclose(found["true_energy"], subarray_events(run)["true_energy"][event])
     with EventSource("out.h5") as source:
-        times = [(each.trigger.time - START).sec for each in source]
+        events = list(source)
+    times = [(each.trigger.time - START).sec for each in events]
+    assert not images or events[0].dl1.tel[5].image.shape == (2048,)
     np.testing.assert_allclose(times, 0.001 * event, atol=1e-5)
     with tables.open_file("in.h5") as before, tables.open_file("out.h5") as after:
         assert (
@@ -229,7 +231,7 @@ def test_from_real_simulations_to_observed_events(real_files, capsys):
     assert_refused(
         capsys,
         run_command(ApplyGNNTool, *arguments, "-o", "a.h5"),
-        "pixel noise",
+        "pixel noise of 6.",
         "--allow-mismatch",
     )
     arguments.append("--allow-mismatch")

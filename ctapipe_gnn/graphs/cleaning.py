@@ -16,6 +16,8 @@ _MAX_TIME_NS = 1e9
 _QUIET_RING = 2
 #: Measured around the mask alone, the noise is about this much too high.
 _STRAY_LIGHT = 1.15
+#: A mask with more of the camera leaves no fair sample of the sky.
+_CROWDED_SHARE = 0.5
 #: With this share of zeros, more than rounding gives, an image has been through a reduction.
 BLANK_SHARE = 1 / 3
 
@@ -121,6 +123,8 @@ def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning) -> Cleaned:
             sky = _noise(charge, ring, quiet_ring, False, cleaning.format_1_noise)[1]
             is_blank = sky < noise / 2
             out.sky_noise[image] = noise / _STRAY_LIGHT if is_blank else sky
+        if n_mask > _CROWDED_SHARE * len(charge):  # the cleaning has taken the noise for light
+            out.sky_noise[image] = _noise(charge, ring, 0, False, False)[1]
         out.pedestal[image], out.noise[image] = pedestal, noise
     return out
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.compiled import kernel
 from ..data.layout import Layout
 from ..data.sky import SAME_AIRMASS, log_airmass
 from ..errors import InputError, MismatchWarning
@@ -19,17 +18,9 @@ from ..graphs.builder import Inspected
 from ..graphs.selection import CUTS, count_cuts, describe_cuts
 from ..io.calibrating import calibration_difference
 from ..model import Model
-from ..nights.blanks import BLANKS, BlankCounter
+from .cameras import CameraMonitor
 
 OVERRIDE = "--allow-mismatch (in Python and the stage: allow_mismatch) scores them all the same"
-#: The state of a telescope is judged on this many of its latest images.
-_WINDOW = 25
-#: Before the window is full, the noise may stray by this over the root of the images; much more
-#: where it is measured among the shower's stray light.
-_NOISE_SCATTER, _LOCAL_NOISE_SCATTER = 0.03, 0.5
-#: Blank pixels beyond the training's share: its dead ones and those that rounding makes 0.
-_BLANK_SHARE, _BLANK_SHARE_IF_REDUCED = 0.2, 0.12
-_UNTIMED_SHARE = 0.3
 #: The default network interpolates between zenith angles as far apart as 20 and 40 deg.
 _INTERPOLATED_AIRMASS = 0.25
 _AZIMUTH_MARGIN_DEG = 10.0
@@ -52,9 +43,7 @@ class DataMonitor:
 
     def __init__(self, model: Model, layout: Layout, allow_mismatch: bool):
         self._model, self._layout, self.allow_mismatch = model, layout, allow_mismatch
-        self._count_blanks = BlankCounter(layout, model.builder)
-        self._window = _Window(len(layout), 3 + len(BLANKS.descr))
-        self._noise_range = np.array([telescope.noise for telescope in layout.telescopes]).T
+        self._cameras = CameraMonitor(model, layout)
         self._trained = np.deg2rad(model.conditions.pointings).reshape(-1, 2)
         self._airmasses = np.unique(log_airmass(self._trained[:, 0]))
         self._cuts = np.zeros(len(CUTS) + 1, int)
@@ -71,7 +60,8 @@ class DataMonitor:
         if not selected.any():
             return Verdict(selected, outside)
         images = inspected.images_of(selected)
-        causes = self._of_cameras(inspected, images) | self._of_pointing(events.pointing[images])
+        causes = self._cameras(inspected, images, self._messages)
+        causes |= self._of_pointing(events.pointing[images])
         if self._model.builder.has_fixed_telescopes:
             causes |= self._of_array(inspected, images)
         if "calibration" in self._messages:
@@ -129,48 +119,6 @@ class DataMonitor:
             self._reported.add(cause)
             warnings.warn(message, MismatchWarning, stacklevel=3)
 
-    def _of_cameras(self, inspected: Inspected, images: np.ndarray) -> dict[str, np.ndarray]:
-        (events, cleaned, _), builder = inspected, self._model.builder
-        telescope, noise = events.telescope[images], cleaned.sky_noise[images]
-        obs_ids = events.records["obs_id"][events.event_of_image[images]]
-        low, usual, high = self._noise_range[:, telescope]
-        blanks = self._count_blanks(inspected, images)
-        counts = [np.ones(len(images)), noise < low, noise > high]
-        counts += [blanks[name] for name in BLANKS.names or ()]
-        n, n_low, n_high, pixels, blank, faint, untimed = self._window(telescope, obs_ids, counts)
-
-        is_reducing = builder.settings.reduction_threshold_pe > 0
-        is_local = is_reducing or not builder.whole_camera
-        slack = 1 + (_LOCAL_NOISE_SCATTER if is_local else _NOISE_SCATTER) / np.sqrt(n)
-        slack[n >= _WINDOW] = 1
-        is_dark = (2 * n_low > n) & ((noise < low / slack) | (n >= _WINDOW))
-        is_bright = (2 * n_high > n) & ((noise > high * slack) | (n >= _WINDOW))
-        trained = self._model.conditions.blank_share
-        margin = _BLANK_SHARE_IF_REDUCED if is_reducing else _BLANK_SHARE
-        found = dict(noise=is_dark | is_bright)
-        if trained is not None:
-            found["reduced"] = _exceeds(blank, pixels, trained + margin)
-            # A run's first image has none before it to repeat.
-            found["unreduced"] = _exceeds(pixels - blank, pixels, 1 - trained + margin + 1 / n)
-            found["noise"] &= ~found["reduced"] & ~found["unreduced"]
-        if builder.uses_times:
-            is_timeless = inspected.count_images(cleaned.has_times) == 0
-            found["times"] = _exceeds(untimed, faint, _UNTIMED_SHARE)
-            found["times"] |= is_timeless[events.event_of_image[images]]
-
-        found = {cause: mask for cause, mask in found.items() if mask.any()}
-        for cause in found.keys() - self._messages.keys():
-            at = found[cause].argmax()
-            self._messages[cause] = _CAMERA_MESSAGES[cause].format(
-                tel_id=self._layout.tel_ids[telescope[at]],
-                noise=noise[at],
-                low=low[at],
-                usual=usual[at],
-                high=high[at],
-                blank=blank[at] / max(pixels[at], 1),
-            )
-        return found
-
     def _of_pointing(self, pointing: np.ndarray) -> dict[str, np.ndarray]:
         found, is_known = {}, np.isfinite(pointing[:, 0] + pointing[:, 1])
         if self._model.needs_pointing and not is_known.all():
@@ -219,56 +167,3 @@ class DataMonitor:
             "default network, which takes any part of an array",
         )
         return dict(absent=is_absent.any(axis=1))
-
-
-_CAMERA_MESSAGES = dict(
-    noise="have a pixel noise of {noise:.2f} p.e. in telescope {tel_id}, and the model holds from "
-    "{low:.2f} to {high:.2f} p.e. (its files had {usual:.2f}). Train on simulations of this "
-    "night sky",
-    reduced="have {blank:.0%} blank pixels in telescope {tel_id} where the model looks: dead, or "
-    "dropped by data volume reduction. Train with --GraphSettings.reduction_threshold_pe and "
-    ".reduction_rings as the data were reduced",
-    unreduced="have full images in telescope {tel_id}, and the model was trained on files after "
-    "data volume reduction. Train with --GraphSettings.reduction_threshold_pe, which takes both",
-    times="have no usable peak times, and the model needs them for faint pixels too (telescope "
-    "{tel_id}). Use files with all times, or train with --GraphSettings.use_times=False",
-)
-
-
-def _exceeds(count: np.ndarray, total: np.ndarray, share: np.ndarray | float) -> np.ndarray:
-    """By two standard deviations, so that a few pixels decide nothing."""
-    return count > share * total + 2 * np.sqrt(total * np.clip(share * (1 - share), 0, None))
-
-
-class _Window:
-    """Sums over each telescope's latest images, within their run."""
-
-    def __init__(self, n_telescopes: int, n_sums: int):
-        self._rows = np.zeros((n_telescopes, _WINDOW, n_sums))
-        self._n_seen = np.zeros(n_telescopes, np.int64)
-        self._obs_ids = np.zeros(n_telescopes, np.uint64)
-
-    def __call__(self, telescope: np.ndarray, obs_ids: np.ndarray, counts: list) -> np.ndarray:
-        rows = np.column_stack(counts)
-        return _slide(self._rows, self._n_seen, self._obs_ids, telescope, obs_ids, rows).T
-
-
-@kernel
-def _slide(
-    window: np.ndarray,
-    n_seen: np.ndarray,
-    runs: np.ndarray,
-    telescope: np.ndarray,
-    obs_ids: np.ndarray,
-    rows: np.ndarray,
-) -> np.ndarray:
-    sums = np.zeros_like(rows)
-    for image, tel in enumerate(telescope):
-        if runs[tel] != obs_ids[image]:
-            runs[tel], window[tel] = obs_ids[image], 0
-        window[tel, n_seen[tel] % _WINDOW] = rows[image]
-        n_seen[tel] += 1
-        for place in range(_WINDOW):
-            for column in range(rows.shape[1]):
-                sums[image, column] += window[tel, place, column]
-    return sums

@@ -136,6 +136,7 @@ def _complete_empty_run(path: Path) -> None:
     if is_simulation:
         rows[paths.SIMULATION_SHOWER_TABLE] = [index, c.SimulatedShowerContainer()]
     with HDF5TableWriter(path, mode="a", add_prefix=True) as writer:
+        writer.exclude(paths.DL1_TEL_TRIGGER_TABLE, "trigger_pixels")
         for where, containers in rows.items():
             if where not in writer.h5file:
                 writer.write(where.lstrip("/"), containers, time_format=time_format)

@@ -56,7 +56,7 @@ def _count(
             is_seen = (ring[pixel] >= first_ring) & (ring[pixel] <= last_ring)
             n_pixels += is_seen
             n_zero += is_seen & (charge[pixel] == 0)
-            n_blank += is_seen & ((charge[pixel] == 0) | (charge[pixel] == before[pixel]))
+            n_blank += is_seen & (charge[pixel] == before[pixel])
             n_changed += charge[pixel] != before[pixel]
             is_faint = (ring[pixel] > 0) & (ring[pixel] <= last_ring) & (charge[pixel] > least)
             n_faint += is_faint

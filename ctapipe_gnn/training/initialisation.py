@@ -26,8 +26,9 @@ _BATCH_EVENTS = 128
 _MAX_UNTIMED_SHARE = 0.1
 #: Scoring judges the noise by the median of some images, so its range is one of such medians.
 _IMAGES_PER_MEDIAN = 25
-#: Results hold this far below and above the noise trained for; see ``docs/applying.md``.
-_DARKER, _BRIGHTER = 0.75, 1.05
+#: Results hold this far below and above the noise of the files, and up to this share of the
+#: augmentation's, whose noise is milder than a real sky's. See ``docs/applying.md``.
+_DARKER, _BRIGHTER, _OF_AUGMENTED = 0.65, 1.1, 0.93
 
 
 def new_model(
@@ -96,8 +97,9 @@ def _with_noise_ranges(maker: BatchMaker, events: np.ndarray, rng: np.random.Gen
         brightest = _noise_by_design(maker.under_sky(settings.max_noise_factor), events, rng)
     telescopes = []
     for telescope, design in zip(layout.telescopes, layout.design_index):
-        usual, high = (each.get(design, next(iter(each.values()))) for each in (plain, brightest))
-        low, high = np.quantile(usual, 0.02) * _DARKER, np.quantile(high, 0.98) * _BRIGHTER
+        usual, most = (each.get(design, next(iter(each.values()))) for each in (plain, brightest))
+        low, high = np.quantile(usual, [0.02, 0.98]) * [_DARKER, _BRIGHTER]
+        high = max(high, np.quantile(most, 0.98) * _OF_AUGMENTED)
         noise = tuple(map(float, (low, np.median(usual), high)))
         telescopes.append(replace(telescope, noise=noise))
     return Layout(tuple(telescopes))

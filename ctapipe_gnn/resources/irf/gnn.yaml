@@ -16,7 +16,6 @@ DL2EventPreprocessor:
     subarray_pointing_lon: pointing_az
 
 DL2EventQualityQuery:
-  # The three tables each have a GNN_is_valid, and ctapipe renames two of them on loading.
   quality_criteria:
     - ["has gammaness", "np.isfinite(GNN_prediction)"]
     - ["has energy", "np.isfinite(GNN_energy)"]

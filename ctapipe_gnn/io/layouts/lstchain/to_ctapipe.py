@@ -55,6 +55,8 @@ def _write_tables(reader: "LstchainReader", file: tables.File, with_images: bool
         file.move_node(path, f"/lstchain{posixpath.dirname(path)}".rstrip("/"), createparents=True)
     reader.subarray.to_hdf(file)
     ids = Table({name: reader.rows[name][reader.first_rows] for name in ID_COLUMNS})
+    for name in ID_COLUMNS:
+        ids[name].description = c.EventIndexContainer.fields[name].description
     _write_triggers(reader, file, ids)
     if reader.is_simulation:
         _write_simulation(reader, file, ids)
@@ -132,6 +134,9 @@ def _simulated_runs(reader: "LstchainReader") -> Table:
 
 def _write_simulation(reader: "LstchainReader", file: tables.File, ids: Table) -> None:
     truth = hstack([ids, content.truth_table(reader.rows[reader.first_rows])])
+    for name, field in c.SimulatedShowerContainer.fields.items():
+        if f"true_{name}" not in truth.colnames:
+            truth[f"true_{name}"] = field.default
     _write(truth, file, paths.SIMULATION_SHOWER_TABLE)
     file.create_group(*posixpath.split(paths.SIMULATION_TEL_TABLE))
     if content.RUNS in reader.file:
@@ -148,11 +153,16 @@ def _move_images(reader: "LstchainReader", file: tables.File) -> None:
     for tel_id, telescope in reader.subarray.tel.items():
         name = f"tel_{tel_id:03d}"
         if reader.subarray.n_tels == 1:
+            own = images
             file.move_node(images, paths.DL1_TEL_IMAGES_GROUP, name, createparents=True)
         else:
             own = _new_table(file, paths.DL1_TEL_IMAGES_GROUP, name, images.dtype, images.filters)
             for rows in Rows(reader.file.get_node(content.IMAGES)):
                 own.append(rows[rows["tel_id"] == tel_id])
+        for position, column in enumerate(own.colnames):  # as in `_write`
+            own.attrs[f"CTAFIELD_{position}_NAME"] = column
+        if "CTAPIPE_VERSION" in own.attrs:  # TableLoader warns of a second version
+            del own.attrs.CTAPIPE_VERSION
         if reader.is_simulation:
             _write_unknown_truth(reader, file, tel_id, telescope.camera.geometry.n_pixels)
     file.remove_node(LSTCHAIN_IMAGES, recursive=True)
