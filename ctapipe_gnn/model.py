@@ -51,6 +51,11 @@ class Model:
         return self.builder.mono
 
     @property
+    def has_fixed_telescopes(self) -> bool:
+        """Whether the network has a slot for each telescope of its layout."""
+        return self.builder.has_fixed_telescopes
+
+    @property
     def needs_pointing(self) -> bool:
         """Whether any score depends on where the telescopes pointed."""
         n_altitudes = len({altitude for altitude, _ in self.conditions.pointings})

@@ -109,7 +109,8 @@ class GNNTrainer(Component):
         from .training.store.shard import read_shard
 
         classes = [[path for path in files if files[path] == role] for role in (True, False)]
-        derived = derive_cuts(classes, self.allowed_tels, config)
+        has_thresholds = isinstance(config.TelescopeCuts.get("picture_threshold_pe"), float)
+        derived = [] if has_thresholds else derive_cuts(classes, self.allowed_tels, config)
         shards = fill_store(
             store, list(files), Selector(recipe.builder, self.allowed_tels, config, derived)
         )

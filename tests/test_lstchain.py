@@ -1,5 +1,7 @@
 """lstchain's DL1 gives what ctapipe's gives of the same images, and both kinds of DL2."""
 
+from pathlib import Path
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -158,6 +160,12 @@ def test_to_lstchains_dl2(lst, models, run, capsys):
     np.testing.assert_allclose(
         [found["reco_src_x"], found["reco_src_y"]], [source.x.value, source.y.value], atol=1e-3
     )
+
+    Path("dl1_LST-1.Run00001.0000.h5").write_bytes(Path("in.h5").read_bytes())
+    many = ["-m", lst, "-i", "dl1_*", "--output-dir=dl2", "--output-format=lstchain"]
+    for summary in ("1 written", "1 skipped"):
+        assert run_command(ApplyGNNTool, *many) == 0 and summary in capsys.readouterr().out
+    assert Path("dl2/dl2_LST-1.Run00001.0000.h5").exists()
 
     code = run_command(ApplyGNNTool, "-m", models("hybrid"), *arguments, "--overwrite")
     assert_refused(capsys, code, "--task energy")

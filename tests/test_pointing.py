@@ -108,6 +108,25 @@ def test_events_outside_the_log_cost_only_themselves(model, run, scores, chunk_s
     assert_same_scores(found[inside], scores[inside])
 
 
+def test_a_row_without_a_time_and_a_telescope_without_a_log(model, run, scores):
+    with edited(run) as file:
+        make_observed(file)
+        set_times(file, SECONDS)
+        write_logs(file, np.arange(0.0, 700, 2), 70, 0)
+        write_table(
+            read_table(file, f"{LOGS}/tel_001"),
+            file,
+            f"{LOGS}/tel_001",
+            overwrite=True,
+            time_format="mjd",
+        )
+        file.get_node(f"{LOGS}/tel_001").cols.time[5] = np.nan
+        file.remove_node(f"{LOGS}/tel_002")
+    found, is_touched = score_file(model, file.filename), scores["GNN_telescopes"][:, 1]
+    assert not found["GNN_is_valid"][is_touched].any()
+    assert_same_scores(found[~is_touched], scores[~is_touched])
+
+
 @pytest.mark.parametrize("damage", ["nan", "zeros", "spike", "conflict", "slew", "repeat"])
 def test_damaged_rows_cost_only_the_events_they_touch(damage):
     rows, times = np.arange(0.0, 100, 2), np.arange(0.5, 98)

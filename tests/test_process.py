@@ -31,7 +31,7 @@ def test_library_calls_leave_the_process_as_it_was_and_work_after_a_fork(gammas,
     python(
         f"""
 import ctypes, logging, multiprocessing, os, signal, sys, warnings
-import blosc2, lightning, tables, torch
+import blosc2, ctapipe.io, lightning, tables, torch
 from ctapipe.core import Provenance
 import ctapipe_gnn
 
@@ -58,7 +58,8 @@ def no_libc(name, *args, **kwargs):
 
 before, ctypes.CDLL = state(), no_libc
 work()
-assert not [name for name, value in state().items() if value != before[name]]
+changed = [name for name, value in state().items() if value != before[name]]
+assert not changed, changed
 child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
 child.start()
 child.join(200)

@@ -298,14 +298,18 @@ def test_energy_bias_and_error_scale_of_known_residuals():
     assert error_scales(outputs, targets)["energy"] == pytest.approx(0.2, rel=0.03)
 
 
-def test_classes_of_unequal_brightness_are_refused(gammas, protons):
-    showers = read_table(gammas, SHOWERS)
+def test_classes_of_unequal_brightness_are_refused(protons):
+    showers = read_table(
+        gammas := write_dl1(sample_runs("gamma"), "g.h5", events=slice(2000)), SHOWERS
+    )
     bright = set(showers["obs_id", "event_id"][showers["true_energy"] > 0.7].as_array().tolist())
     with edited(gammas) as file:
         for table in event_tables(file):
             rewrite(
                 table, lambda r: r[[key in bright for key in r[["obs_id", "event_id"]].tolist()]]
             )
+    with pytest.raises(InputError, match="brightness instead of shape"):
+        train(file.filename, protons)
     with pytest.warns(MismatchWarning, match="brightness instead of shape"):
         assert train(file.filename, protons, max_epochs=1, allow_mismatch=True).record[
             "allow_mismatch"

@@ -172,7 +172,7 @@ def test_a_symmetric_camera_in_mirrored_order(gammas, run):
     assert_same_scores(found, expected, 1e-3)
 
 
-def test_effective_focal_lengths_are_compared(model, run, scores):
+def test_effective_focal_lengths_are_compared(model, run, protons):
     def with_effective(length):
         def change(optics):
             optics.effective_focal_length = optics.equivalent_focal_length * length
@@ -184,6 +184,8 @@ def test_effective_focal_lengths_are_compared(model, run, scores):
 
     with pytest.raises(InputError, match="effective focal length of 15.70 m.*15.00 m"):
         score_file(model, with_effective(1.0467))
+    with pytest.raises(InputError, match="effective focal lengths of 15.70 and 15.00 m"):
+        ctapipe_gnn.train(with_effective(1.0467), protons)
     # The same optics as the model's, in a file that does not know their effective focal length.
     loaded = load_model(model)
     longer = {

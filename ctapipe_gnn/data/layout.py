@@ -10,6 +10,8 @@ MAX_PIXELS = 65_536
 MAX_TELESCOPES = 1_000
 #: Positions closer than this share of the pitch are the same pixel.
 SAME_PIXELS = 0.1
+#: Effective focal lengths this far apart move a source at an offset of 1 deg by 0.01 deg.
+SAME_FOCAL_LENGTH = 0.01
 _FOCAL_LENGTH_TOLERANCE = 0.02
 _MIRROR_AREA_TOLERANCE = 0.05
 

@@ -8,8 +8,8 @@ from astropy.coordinates import EarthLocation
 from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io import read_table
 
-from ..io.pointing import Pointings
-from ..io.tracks import Fixed, to_seconds
+from ..io.pointing import Pointings, read_times
+from ..io.tracks import Fixed
 
 _LAYOUT = "/configuration/instrument/subarray/layout"
 
@@ -22,7 +22,7 @@ def event_pointings(file: tables.File, trigger: np.ndarray) -> np.ndarray:
     layout = read_table(file, _LAYOUT)
     place = [layout.meta.get(f"reference_itrs_{axis}") for axis in "xyz"]
     location = EarthLocation.from_geocentric(*place, "m") if place[0] else EarthLocation(0, 0)
-    times = cache(lambda: to_seconds(read_table(file, paths.DL1_SUBARRAY_TRIGGER_TABLE)["time"]))
+    times = cache(lambda: read_times(file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE)))
     pointings = Pointings(file, (), location, lambda obs_id: times()[trigger["obs_id"] == obs_id])
     tel_ids = np.asarray(layout["tel_id"])[trigger["tels_with_trigger"].argmax(axis=1)]
     order = np.lexsort((tel_ids, trigger["obs_id"]))

@@ -8,15 +8,13 @@ import numpy as np
 from ctapipe.instrument import SubarrayDescription
 from scipy.spatial import cKDTree
 
-from ..data.layout import SAME_PIXELS, Layout, Telescope, TelescopeType
+from ..data.layout import SAME_FOCAL_LENGTH, SAME_PIXELS, Layout, Telescope, TelescopeType
 from ..errors import InputError
 from ..io.instrument import layouts_of
 from ..model import Model
 
 #: Built arrays stand some metres from their simulations, mostly by a shift that changes nothing.
 _SAME_PLACE_M, _MAX_COMMON_SHIFT_M = 5.0, 30.0
-#: Moves a source at an offset of one degree by 0.01 deg.
-_EFFECTIVE_FOCAL_LENGTH_TOLERANCE = 0.01
 
 
 def layout_for(
@@ -61,7 +59,7 @@ def layout_for(
                 continue
         if known is None:
             raise InputError(_unknown_type(telescope, model.layout))
-        if model.builder.has_fixed_telescopes and not in_place:
+        if model.has_fixed_telescopes and not in_place:
             raise InputError(
                 f"The {model.architecture} model does not know telescope {telescope.tel_id}: it "
                 "has none of that kind in that place. Leave it out with --allowed-tels, or use "
@@ -71,7 +69,7 @@ def layout_for(
         own = described(telescope.type, alike)
         matched.append((known, replace(telescope, type=own, cuts=known.cuts, noise=known.noise)))
 
-    if model.builder.has_fixed_telescopes:
+    if model.has_fixed_telescopes:
         return _in_slots(model, matched)
     if not matched:
         names = ", ".join(each.name for each in model.layout.types)
@@ -133,7 +131,7 @@ def _in_camera_frame(own: TelescopeType, alike: tuple[TelescopeType, ...]) -> Te
 
 def _with_focal_length(own: TelescopeType, alike: tuple[TelescopeType, ...]) -> TelescopeType:
     known = min(alike, key=lambda each: abs(each.focal_length - own.focal_length))
-    if abs(own.focal_length / known.focal_length - 1) <= _EFFECTIVE_FOCAL_LENGTH_TOLERANCE:
+    if abs(own.focal_length / known.focal_length - 1) <= SAME_FOCAL_LENGTH:
         return own
     # The same optics, described with less: the network has learnt the angles of its own files.
     if not (own.knows_effective_focal_length and known.knows_effective_focal_length):

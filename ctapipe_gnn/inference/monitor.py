@@ -26,7 +26,7 @@ _INTERPOLATED_AIRMASS = 0.25
 _AZIMUTH_MARGIN_DEG = 10.0
 #: A file is refused if over this share of its selected events is outside the model's range.
 _REFUSED_SHARE = 0.9
-#: A stream cannot wait for its end. It is stopped if none of this many events could be scored.
+#: A stream cannot wait for its end. It is stopped if it begins with this many events outside.
 _STREAM_PATIENCE = 200
 
 
@@ -62,7 +62,7 @@ class DataMonitor:
         images = inspected.images_of(selected)
         causes = self._cameras(inspected, images, self._messages)
         causes |= self._of_pointing(events.pointing[images])
-        if self._model.builder.has_fixed_telescopes:
+        if self._model.has_fixed_telescopes:
             causes |= self._of_array(inspected, images)
         if "calibration" in self._messages:
             causes["calibration"] = np.ones(len(images), bool)
@@ -90,7 +90,7 @@ class DataMonitor:
 
     def follow_stream(self) -> None:
         """Tell each new cause at once."""
-        if self._cuts[-1] >= _STREAM_PATIENCE and not self._n_usable:
+        if self._n_outside >= _STREAM_PATIENCE and not self._n_usable:
             raise self._refusal()
         for cause, message in self._messages.items():
             self._report(cause, f"Some events {self._fate(cause)}: they {message}.")

@@ -43,14 +43,16 @@ class Outcome(NamedTuple):
     messages: list[str]
 
 
-def output_names(inputs: Sequence[Path], folder: Path) -> list[Path]:
-    """``run.dl1.h5`` and ``run.simtel.zst`` give ``run.dl2.h5``."""
+def output_names(inputs: Sequence[Path], folder: Path, output_format: str) -> list[Path]:
+    """``run.dl1.h5`` and ``run.simtel.zst`` give ``run.dl2.h5``; lstchain has its own names."""
     taken: dict[Path, Path] = {}
     for path in inputs:
         stem = _SUFFIXES.sub("", path.name)
-        if (other := taken.setdefault(folder / f"{stem}.dl2.h5", path)) != path:
+        is_lstchains = output_format == "lstchain" and stem.startswith("dl1_")
+        name = f"dl2_{stem.removeprefix('dl1_')}.h5" if is_lstchains else f"{stem}.dl2.h5"
+        if (other := taken.setdefault(folder / name, path)) != path:
             raise InputError(
-                f"'{other}' and '{path}' would both be written to {stem}.dl2.h5. Rename one, or "
+                f"'{other}' and '{path}' would both be written to {name}. Rename one, or "
                 "score them into different folders."
             )
     return list(taken)
@@ -71,7 +73,7 @@ def apply_files(
     load_model(model)  # a bad model is one message, not one for each file
     jobs = [
         (model.absolute(), path.absolute(), output.absolute())
-        for path, output in zip(inputs, output_names(inputs, folder))
+        for path, output in zip(inputs, output_names(inputs, folder, options["output_format"]))
     ]
     if scheduler:
         yield from _on_cluster(scheduler, jobs, options)

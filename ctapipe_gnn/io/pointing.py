@@ -11,7 +11,10 @@ from astropy.table import Table
 from ctapipe.containers import CoordinateFrameType, PointingMode
 from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io import read_table, write_table
+from ctapipe.io.hdf5tableio import get_column_attrs
+from ctapipe.io.tableio import TimeColumnTransform
 
+from .rows import Rows
 from .tracks import (
     EARLIEST_TIME,
     SAME_TIME_S,
@@ -66,6 +69,7 @@ class Pointings:
         self._location, self._times_of = location, times_of
         self.track, self._block = cache(self._find_track), cache(self._find_block)
         self._log, self._table = cache(self._read_log), cache(self._read_table)
+        self._old_rows = cache(_read_track)
 
     def is_stored(self, tel_id: int, obs_id: int) -> bool:
         """Whether ctapipe finds this pointing in the file itself."""
@@ -83,14 +87,19 @@ class Pointings:
             angles = _angles(own, f"{prefix}altitude", f"{prefix}azimuth")
             if len(angles := angles[np.isfinite(angles).all(axis=1)]):
                 return Fixed(agreed(angles))
-        elif (old := self._table(paths.DL1_TEL_POINTING_GROUP + name)) is not None and len(old):
-            return self._old_track(old, obs_id)
-        return block
+        elif (old := paths.DL1_TEL_POINTING_GROUP + name) in self._file:
+            return self._old_track(*self._old_rows(self._file.get_node(old)), obs_id)
+        # If other telescopes have logs, the array tracks.
+        has_logs = any(
+            paths.DL0_TEL_POINTING_GROUP in file for file in (self._file, *self._monitoring)
+        )
+        return Fixed() if has_logs and isinstance(block, Fixed) else block
 
-    def _old_track(self, table: Table, obs_id: int) -> Track:
+    def _old_track(self, times: np.ndarray, angles: np.ndarray, obs_id: int) -> Track:
         """Before ctapipe 0.21, a row was written whenever the pointing changed, without its run."""
-        times, angles = to_seconds(table["time"]), checked(_angles(table, "altitude", "azimuth"))
-        if np.isfinite(only := agreed(angles)).all():
+        if not len(angles):
+            return self._block(obs_id)
+        if np.isfinite(only := agreed(angles := checked(angles))).all():
             return Fixed(only)
         if paths.SIMULATION_GROUP not in self._file:
             return DriveLog(times, angles)
@@ -131,11 +140,23 @@ class Pointings:
 
 def read_drive_log(files: Sequence[tables.File], tel_id: int) -> DriveLog | None:
     """The rows of all files that have one."""
-    logs = [read_table(file, _log_path(tel_id)) for file in files if _log_path(tel_id) in file]
-    if not logs:
-        return None
-    times = np.concatenate([to_seconds(log["time"]) for log in logs])
-    return DriveLog(times, np.concatenate([_angles(log, "altitude", "azimuth") for log in logs]))
+    logs = [
+        _read_track(file.get_node(_log_path(tel_id))) for file in files if _log_path(tel_id) in file
+    ]
+    return DriveLog(*map(np.concatenate, zip(*logs))) if logs else None
+
+
+def read_times(table: tables.Table) -> np.ndarray:
+    """Unlike `read_table`, this takes a time that is NaN, and gives one long ago for it."""
+    stored, about = Rows(table).columns(["time"])["time"], get_column_attrs(table)["time"]
+    transform = TimeColumnTransform(scale=about["TIME_SCALE"], format=about["TIME_FORMAT"])
+    return to_seconds(transform.inverse(np.nan_to_num(stored, posinf=0, neginf=0)))
+
+
+def _read_track(table: tables.Table) -> tuple[np.ndarray, np.ndarray]:
+    about, names = get_column_attrs(table), ("altitude", "azimuth")
+    angles = [u.Unit(about[name]["UNIT"]).to(u.rad, table.col(name)) for name in names]
+    return read_times(table), np.column_stack(angles).astype(float)
 
 
 def _log_path(tel_id: int) -> str:

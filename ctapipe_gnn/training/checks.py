@@ -9,7 +9,7 @@ from scipy.stats import ks_2samp
 
 from ..core.ragged import owners
 from ..data.events import shower_keys
-from ..data.layout import Layout
+from ..data.layout import SAME_FOCAL_LENGTH, Layout
 from ..data.sky import SAME_AIRMASS, log_airmass, pointing_axes, to_offsets
 from ..errors import InputError, MismatchWarning
 from ..graphs.selection import describe_cuts
@@ -67,11 +67,14 @@ def check_data(data: Dataset, sample: Index, recipe: Recipe) -> None:
             f"The gammas come from {place}, so the direction head would learn its place. "
             "Train the direction on diffuse gammas."
         )
+    _check_focal_lengths(data.layout)
     if builder.has_fixed_telescopes:
         _check_one_array(data)
     if "particle_type" in recipe.tasks:
+        n_events = min(sample.is_signal.sum(), (~sample.is_signal).sum())
+        is_allowed = recipe.allow_mismatch or n_events < _ENOUGH_EVENTS
         for difference, values, is_signal in _quantities(sample, data.layout):
-            _check_alike(difference, values[is_signal], values[~is_signal], recipe.allow_mismatch)
+            _check_alike(difference, values[is_signal], values[~is_signal], is_allowed)
 
 
 def _check_classes(data: Dataset, sample: Index, tasks: Sequence[str]) -> None:
@@ -106,6 +109,17 @@ def fixed_source(sample: Index) -> str:
     if n >= _SHOWERS_FOR_RINGS and bins[-_MAX_RINGS:].sum() > 0.8 * n:
         return "a few rings around the pointing"
     return ""
+
+
+def _check_focal_lengths(layout: Layout) -> None:
+    for telescope, design in zip(layout.telescopes, layout.design_index):
+        own, first = telescope.type.focal_length, layout.types[design].focal_length
+        if abs(own / first - 1) > SAME_FOCAL_LENGTH:
+            raise InputError(
+                f"The training files give the camera {telescope.type.name} effective focal "
+                f"lengths of {first:.2f} and {own:.2f} m. A file without one counts with the "
+                "nominal one. Write them all with the same optics, or leave some out."
+            )
 
 
 def _check_one_array(data: Dataset) -> None:
@@ -146,8 +160,10 @@ def _quantities(
 def _check_alike(
     difference: _Difference, signal: np.ndarray, background: np.ndarray, is_allowed: bool
 ) -> None:
-    n_events = min(len(signal), len(background))
-    if n_events < 2 or not abs(signal.mean() - background.mean()) > difference.least_shift:
+    if (
+        min(len(signal), len(background)) < 2
+        or not abs(signal.mean() - background.mean()) > difference.least_shift
+    ):
         return
     test = ks_2samp(signal, background, method="asymp")
     if test.statistic <= difference.warned_distance or test.pvalue > _CHANCE:
@@ -158,10 +174,6 @@ def _check_alike(
         f"{difference.remedy}"
     )
     least_distance = test.statistic - np.sqrt(1 / len(signal) + 1 / len(background))
-    if (
-        least_distance > difference.refused_distance
-        and n_events >= _ENOUGH_EVENTS
-        and not is_allowed
-    ):
+    if least_distance > difference.refused_distance and not is_allowed:
         raise InputError(f"{message} Or --allow-mismatch trains all the same.")
     warnings.warn(message, MismatchWarning, stacklevel=2)

@@ -14,15 +14,17 @@ from ..data.layout import Cuts, TelescopeType
 from ..io.instrument import layouts_of
 from ..io.opening import open_input
 
-#: The published cuts stay while under 1 % of the images have an island of pure noise. New ones aim
+#: The published cuts stay while about 1 % of the images have an island of pure noise. New ones aim
 #: lower: the estimate takes neighbours for independent, and some extractors make them alike.
-_TOLERATED_CHANCE, _AIMED_CHANCE = 0.01, 0.003
+_TOLERATED_CHANCE, _AIMED_CHANCE = 0.012, 0.003
 #: Factors on the published cuts. Steps keep the cuts, and the store, as they are when files are
 #: added.
 _FACTORS = np.r_[0.5, 1, 1.125, 1.25, 1.375, np.arange(1.5, 4, 0.25), np.arange(4, 50)]
 _FILES_PER_CLASS, _CHUNKS_PER_FILE, _ENOUGH_IMAGES = 4, 4, 1000
 #: The brighter images are left out, since their light reaches across the camera.
 _FAINT_SHARE = 0.5
+#: So are the pixels whose neighbours are brightest, which is mostly stray light of the shower.
+_QUIET_SHARE = 0.95
 
 #: One telescope of each design, with its cuts.
 Derived = list[tuple[TelescopeType, Cuts]]
@@ -69,10 +71,14 @@ def _collect(
 def _far_pixels(camera: TelescopeType, charges: np.ndarray) -> np.ndarray:
     """The charges of the fainter images, in the half of the camera far from the shower."""
     images = np.nan_to_num(charges.reshape(-1, len(camera.pixels)), posinf=0, neginf=0)
-    smooth = images + (images[:, camera.neighbours] * (camera.neighbours >= 0)).sum(axis=2)
-    is_faint = smooth.max(axis=1) <= np.quantile(smooth.max(axis=1), _FAINT_SHARE, method="higher")
-    distance = cdist(camera.pixels[smooth[is_faint].argmax(axis=1)], camera.pixels)
-    return images[is_faint][distance > np.median(distance, axis=1, keepdims=True)]
+    is_neighbour = camera.neighbours >= 0
+    around = (images[:, camera.neighbours] * is_neighbour).sum(axis=2)
+    peak, brightest = (images + around).max(axis=1), (images + around).argmax(axis=1)
+    is_faint = peak <= np.quantile(peak, _FAINT_SHARE, method="higher")
+    distance = cdist(camera.pixels[brightest[is_faint]], camera.pixels)
+    is_far = distance > np.median(distance, axis=1, keepdims=True)
+    level = (around / np.maximum(is_neighbour.sum(axis=1), 1))[is_faint][is_far]
+    return images[is_faint][is_far][level <= np.quantile(level, _QUIET_SHARE)]
 
 
 def cuts_for(camera: TelescopeType, noise: np.ndarray) -> Cuts:

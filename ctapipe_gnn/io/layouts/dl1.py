@@ -1,12 +1,11 @@
 """ctapipe's DL1 files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import tables
-from astropy.table import Table
 from ctapipe.instrument import FocalLengthKind, SubarrayDescription
 from ctapipe.io import hdf5dataformat as paths
 from ctapipe.io import read_table
@@ -18,11 +17,11 @@ from ..dl2 import check_prefix
 from ..header import check_finished, is_ctapipes
 from ..images import ImageTable
 from ..monitoring import open_monitoring
-from ..pointing import Pointings, write_drive_logs
+from ..pointing import Pointings, read_times, write_drive_logs
 from ..reader import TRUTH, Copy, Input, is_shower, no_images
 from ..rows import Rows
 from ..table_reader import TableReader, check_no_filters, source_option
-from ..tracks import Fixed, to_seconds
+from ..tracks import Fixed
 
 _ROWS_PER_READ = 50_000
 
@@ -102,14 +101,7 @@ class DL1Reader(TableReader):
 
     @cached_property
     def times(self) -> np.ndarray:
-        parts = [to_seconds(part["time"]) for part in self._trigger_parts()]
-        return np.concatenate([np.empty(0), *parts])
-
-    def _trigger_parts(self) -> Iterator[Table]:
-        for start in range(0, len(self.records), _ROWS_PER_READ):
-            yield read_table(
-                self.file, paths.DL1_SUBARRAY_TRIGGER_TABLE, start, start + _ROWS_PER_READ
-            )
+        return read_times(self.file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE))
 
     def image_table(self, tel_id: int, n_pixels: int) -> ImageTable | None:
         name, triggered = f"/tel_{tel_id:03d}", self.triggered_by(tel_id)

@@ -1,6 +1,6 @@
 """Arrays that grow with the number of events, and so stay on disk.
 
-A memory map would do, but batch systems count its pages against the job: 2.6 GB for the index of
+A memory map would do, but batch systems count its pages against the job: 2.5 GB for the index of
 20 million events.
 """
 
