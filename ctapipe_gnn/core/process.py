@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import platform
 import signal
-from typing import NoReturn
+import threading
 
 import blosc2
 import tables
@@ -17,6 +17,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 #: PyTables has two buffers of 16 MB for each table, and an array may have hundreds of tables.
 _TABLE_BUFFER_BYTES = 2**19
 _SECONDS_FOR_WORKERS = 5
+_STOPPING = threading.Lock()
 
 
 def take_over_process() -> None:
@@ -28,11 +29,13 @@ def take_over_process() -> None:
     keep_freed_memory()
 
 
-def stop_at_once() -> NoReturn:
+def stop_at_once() -> None:
     """Stop the workers, remove unfinished outputs, and exit.
 
     An exception would surface anywhere: numba and HDF5 swallow it, rename it, or crash on it.
     """
+    if not _STOPPING.acquire(blocking=False):
+        return  # a second signal must not cut the first one's work short
     try:
         workers = multiprocessing.active_children()
         for worker in workers:

@@ -21,7 +21,7 @@ from numpy.lib.recfunctions import repack_fields
 
 from ..errors import InputError
 from .containers import GROUPS, containers_for
-from .header import VERSION, header_value, mark_as_dl2
+from .header import mark_as_dl2
 from .reader import Batches, Columns
 from .rows import Rows
 
@@ -126,7 +126,6 @@ def _complete_empty_run(path: Path) -> None:
             return
         n_tels = file.get_node("/configuration/instrument/subarray/layout").nrows
         is_simulation = paths.SIMULATION_GROUP in file
-        time_format = "mjd" if header_value(file, VERSION) < "v7" else "ctao_high_res"
     index, own_index = c.EventIndexContainer(), c.TelEventIndexContainer()
     trigger = c.TriggerContainer(time=Time.now(), tels_with_trigger=np.zeros(n_tels, bool))
     rows = {
@@ -139,7 +138,7 @@ def _complete_empty_run(path: Path) -> None:
         writer.exclude(paths.DL1_TEL_TRIGGER_TABLE, "trigger_pixels")
         for where, containers in rows.items():
             if where not in writer.h5file:
-                writer.write(where.lstrip("/"), containers, time_format=time_format)
+                writer.write(where.lstrip("/"), containers)
                 (table := writer.h5file.get_node(where)).flush()
                 table.truncate(0)
         if is_simulation and paths.SIMULATION_TEL_TABLE not in writer.h5file:

@@ -34,7 +34,7 @@ def to_seconds(time: Time) -> np.ndarray:
     return (time.tai.mjd - _MJD_OF_1970) * _DAY_S
 
 
-def to_time(seconds: np.ndarray) -> Time:
+def to_time(seconds: np.ndarray | float) -> Time:
     return Time(seconds, format="unix_tai", scale="tai")
 
 

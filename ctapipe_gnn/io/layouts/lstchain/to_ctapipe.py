@@ -109,7 +109,10 @@ def _write_blocks(reader: "LstchainReader", writer: HDF5TableWriter) -> None:
     runs = {obs_id: np.zeros(0, int) for obs_id in _simulated_runs(reader)["obs_id"].tolist()}
     for obs_id, events in (runs | reader.runs).items():
         ids: dict[str, Any] = dict(sb_id=np.uint64(obs_id), producer_id="lstchain")
-        block = c.ObservationBlockContainer(obs_id=np.uint64(obs_id), **ids)
+        start = to_time(reader.times[events[0]] if len(events) else 0)
+        block = c.ObservationBlockContainer(
+            obs_id=np.uint64(obs_id), scheduled_start_time=start, actual_start_time=start, **ids
+        )
         if reader.is_simulation:
             own = [_fixed_pointing(reader, tel_id, events) for tel_id in reader.subarray.tel]
             angles = u.Quantity(own).to_value(u.rad)
@@ -122,8 +125,8 @@ def _write_blocks(reader: "LstchainReader", writer: HDF5TableWriter) -> None:
                 where = f"{paths.FIXED_POINTING_GROUP}/tel_{tel_id:03d}"
                 writer.write(where.lstrip("/"), [index, pointing])
         plan = c.SchedulingBlockContainer(**ids)
-        writer.write(paths.SCHEDULING_BLOCK_TABLE.lstrip("/"), plan, time_format="mjd")
-        writer.write(paths.OBSERVATION_BLOCK_TABLE.lstrip("/"), block, time_format="mjd")
+        writer.write(paths.SCHEDULING_BLOCK_TABLE.lstrip("/"), plan)
+        writer.write(paths.OBSERVATION_BLOCK_TABLE.lstrip("/"), block)
 
 
 def _simulated_runs(reader: "LstchainReader") -> Table:
