@@ -14,8 +14,9 @@ from timing import first_events, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
 import ctapipe_gnn
-from ctapipe_gnn.core.hardware import keep_freed_memory, torch_threads
+from ctapipe_gnn.core.hardware import torch_threads
 from ctapipe_gnn.core.parallel import available_cores
+from ctapipe_gnn.core.process import keep_freed_memory
 from ctapipe_gnn.networks.dense import dense
 
 
