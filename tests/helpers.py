@@ -12,6 +12,7 @@ from astropy.time import Time
 from ctapipe.instrument import CameraDescription, SubarrayDescription, TelescopeDescription
 from ctapipe.io import TableLoader, read_table, write_table
 
+import ctapipe_gnn
 from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.io.dl2 import quiet_pytables
 
@@ -23,6 +24,7 @@ SMALL = dict(
     validation_share=0.15,
     test_share=0.15,
 )
+QUICK = ["--max-epochs=1", "--GNNTrainer.network_options=pixel_width=8"]
 TRIGGER = "/dl1/event/subarray/trigger"
 IMAGES = "/dl1/event/telescope/images"
 SHOWERS = "/simulation/event/subarray/shower"
@@ -99,6 +101,10 @@ def change_subarray(file, geometry=None, optics=None, ids=None, position=None):
             table.rename(f"tel_{ids[tel_id]:03d}")
         else:
             table.remove()
+
+
+def train(*files, **options):
+    return ctapipe_gnn.train(*files, **SMALL | options)
 
 
 def without_pointing(source, name):

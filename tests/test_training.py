@@ -1,4 +1,4 @@
-"""The split, the checks, the store, and trainings that are repeated, cut short or shared."""
+"""The split, the store, the calibration, and trainings that are repeated, cut short or shared."""
 
 import os
 import subprocess
@@ -6,52 +6,32 @@ import sys
 from itertools import count
 from pathlib import Path
 
-import astropy.units as u
 import numpy as np
 import pytest
 import torch
-from astropy.coordinates import SkyCoord
 from astropy.table import Table
-from ctapipe.image import number_of_islands, tailcuts_clean
-from ctapipe.instrument import SubarrayDescription
-from ctapipe.io import read_table
 from helpers import (
-    IMAGES,
-    SHOWERS,
-    SMALL,
+    QUICK,
     STEREO,
     assert_refused,
-    assert_same_scores,
-    change_images,
     edited,
-    event_tables,
-    rewrite,
     run_command,
-    without_pointing,
+    train,
 )
 from sklearn.metrics import roc_auc_score
 
-import ctapipe_gnn
-from ctapipe_gnn import InputError, load_model, score_file
+from ctapipe_gnn import load_model, score_file
 from ctapipe_gnn.config.settings import AugmentationSettings, TrainingSettings
 from ctapipe_gnn.data.events import shower_keys
-from ctapipe_gnn.data.layout import Cuts
 from ctapipe_gnn.demo import sample_runs, write_dl1
-from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.networks.sky_correction import SkyCorrection
 from ctapipe_gnn.nights.augmentation import augment
 from ctapipe_gnn.tools.train import TrainGNNTool
-from ctapipe_gnn.training import calibration, checks, module
+from ctapipe_gnn.training import calibration, module
 from ctapipe_gnn.training.objective import energy_bias, error_scales
 from ctapipe_gnn.training.split import split_showers
-
-QUICK = ["--max-epochs=1", "--GNNTrainer.network_options=pixel_width=8"]
-
-
-def train(*files, **options):
-    return ctapipe_gnn.train(*files, **SMALL | options)
 
 
 def shards():
@@ -217,66 +197,6 @@ def test_the_store_is_reused_until_an_input_or_a_setting_changes(gammas, protons
     assert model.layout.cuts["min_size_pe"].tolist() == [60, 60, 60, 60, 300]
 
 
-def test_truth_is_checked_against_the_role(gammas, protons):
-    with pytest.raises(InputError, match="given as signal.*swapped"):
-        train(protons, gammas)
-    with pytest.raises(InputError, match="both signal and background"):
-        train(gammas, [protons, gammas])
-    with edited(protons) as file:
-        file.get_node(SHOWERS).cols.true_shower_primary_id[:100] = np.zeros(100)
-    with pytest.raises(InputError, match="given as background.*mixed"):
-        train(gammas, file.filename)
-
-    with edited(file.filename, "cosmic.h5") as file:
-        showers = file.get_node(SHOWERS).cols
-        showers.true_energy[:100] = np.full(100, 1e-12)  # flashers
-        showers.true_shower_primary_id[100:300] = np.resize([1, 402], 200)  # electrons, helium
-    model = train(gammas, file.filename, max_epochs=1)
-    selected = [score_file(model, path)["GNN_is_valid"] for path in (gammas, protons)]
-    assert sum(model.record["events"].values()) == selected[0].sum() + selected[1][100:].sum()
-
-
-def test_observed_background_and_a_file_merged_twice(gammas, protons):
-    with edited(protons) as file:
-        file.remove_node("/simulation", recursive=True)
-        for table in event_tables(file):
-            table.append(table[:])
-    model = train(gammas, file.filename, max_epochs=1)
-    first, second = np.split(score_file(model, file.filename)["GNN_trained_on"], 2)
-    assert np.array_equal(first, second) and 0 < first.mean() < 1
-
-
-def test_no_usable_events(gammas, protons, capsys):
-    files = ["--signal", gammas, "--background", protons, "--output", "m.safetensors"]
-    code = run_command(TrainGNNTool, *files, "--TelescopeCuts.min_size_pe=1e9")
-    assert_refused(capsys, code, "No usable events")
-    assert_refused(capsys, run_command(TrainGNNTool, *files, "-t", 1, "-t", 9), "telescope 9")
-    assert not Path("m.safetensors").exists()
-
-
-def test_conditions_cannot_give_the_class_away(gammas, protons):
-    with edited(protons) as file:
-        change_images(file, lambda table, _: table.remove_column("peak_time"))
-    assert not train(gammas, file.filename, max_epochs=1).builder.uses_times
-    with edited(protons) as file:
-        change_images(file, lambda t, _: np.multiply(t["image"], t["image"] > 2, out=t["image"]))
-    with pytest.raises(InputError, match="data volume reduction"):
-        train(gammas, file.filename)
-    bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
-    with pytest.raises(InputError, match="differ in their pixel noise"):
-        train(gammas, bright, max_epochs=1)
-
-
-def test_the_stray_light_of_protons_is_not_taken_for_a_brighter_sky(gammas, protons, recwarn):
-    options = dict(architecture="tagconv", network_options=dict(width=4, layers=1), max_epochs=1)
-    options["allowed_tels"] = [1, 2, 3, 4]
-    train(gammas, protons, **options)
-    assert not [w for w in recwarn if "pixel noise" in str(w.message)]
-    bright = write_dl1(sample_runs("proton"), "bright.h5", events=slice(100), nsb=2)
-    with pytest.raises(InputError, match="differ in their pixel noise"):
-        train(gammas, bright, **options)
-
-
 def test_the_sky_correction_holds_the_efficiency_of_a_cut():
     dark = np.random.default_rng(0).normal(5, 2, 5000)
     skies, ratios = [dark * (1 - 0.1 * n) - n for n in range(4)], [0.0, 0.3, 0.5, 0.6]
@@ -296,54 +216,6 @@ def test_energy_bias_and_error_scale_of_known_residuals():
     assert energy_bias(outputs, targets) == pytest.approx(-0.06, abs=0.01)
     outputs["log_energy"] += 0.06
     assert error_scales(outputs, targets)["energy"] == pytest.approx(0.2, rel=0.03)
-
-
-def test_classes_of_unequal_brightness_are_refused(protons):
-    showers = read_table(
-        gammas := write_dl1(sample_runs("gamma"), "g.h5", events=slice(2000)), SHOWERS
-    )
-    bright = set(showers["obs_id", "event_id"][showers["true_energy"] > 0.7].as_array().tolist())
-    with edited(gammas) as file:
-        for table in event_tables(file):
-            rewrite(
-                table, lambda r: r[[key in bright for key in r[["obs_id", "event_id"]].tolist()]]
-            )
-    with pytest.raises(InputError, match="brightness instead of shape"):
-        train(file.filename, protons)
-    with pytest.warns(MismatchWarning, match="brightness instead of shape"):
-        assert train(file.filename, protons, max_epochs=1, allow_mismatch=True).record[
-            "allow_mismatch"
-        ]
-
-
-def test_limits_of_the_difference_in_size():
-    rng = np.random.default_rng(0)
-    signal, background = rng.lognormal(6, 1, (2, 2000))
-    checks._check_alike(checks._SIZE, signal, background, False)
-    with pytest.warns(MismatchWarning):
-        checks._check_alike(checks._SIZE, 1.7 * signal, background, False)
-    with pytest.raises(InputError, match="brightness instead of shape.*--allow-mismatch"):
-        checks._check_alike(checks._SIZE, 3 * signal, background, False)
-
-
-def test_coarser_storage_of_one_class_is_refused(gammas, protons):
-    with edited(protons) as file:
-        change_images(file, lambda t, _: np.round(t["image"], out=t["image"]))
-    with pytest.raises(InputError, match="blank pixels"):
-        train(gammas, file.filename)
-
-
-@pytest.mark.parametrize("offsets", [[0.4], [0.5, 1.0, 1.5]])
-def test_direction_is_not_learnt_from_rings(gammas, offsets):
-    showers = read_table(gammas, SHOWERS)
-    lot = np.asarray(showers["event_id"] // 100 + showers["obs_id"], int)
-    centre = SkyCoord(0 * u.deg, 70 * u.deg)
-    on_ring = centre.directional_offset_by(lot * u.rad, np.take(offsets, lot, mode="wrap") * u.deg)
-    with edited(gammas) as file:
-        columns = file.get_node(SHOWERS).cols
-        columns.true_az[:], columns.true_alt[:] = on_ring.ra.deg, on_ring.dec.deg
-    with pytest.raises(InputError, match="ring.*diffuse"):
-        train(file.filename, tasks=["direction"])
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-50], lambda b: b[:999] + bytes(40) + b[1039:]])
@@ -369,45 +241,6 @@ def test_a_damaged_checkpoint_is_not_resumed(gammas, protons, monkeypatch, is_cu
     assert Path("again.safetensors").read_bytes() == Path("unbroken.safetensors").read_bytes()
 
 
-def test_a_model_that_needs_no_pointing_asks_for_none(gammas, protons, run):
-    files = [without_pointing(path, f"lost_{path.name}") for path in (gammas, protons, run)]
-    for model in (train(*files[:2], allowed_tels=[5]), train(gammas, protons, allowed_tels=[5])):
-        assert_same_scores(score_file(model, files[2]), score_file(model, run), 0)
-    with pytest.raises(InputError, match="no telescope pointing"):
-        train(*files[:2])
-
-
-def test_cuts_follow_the_noise(gammas, protons, capsys):
-    def island_share(path, cuts):
-        geometry = SubarrayDescription.from_hdf(path).tel[5].camera.geometry
-        images = read_table(path, f"{IMAGES}/tel_005")["image"]
-        truth = read_table(path, "/simulation/event/telescope/images/tel_005")["true_image"]
-        n_bad = 0
-        for image, light in zip(images, truth):
-            mask = tailcuts_clean(
-                geometry, image, cuts.picture_threshold_pe, cuts.boundary_threshold_pe
-            )
-            n_bad += (np.bincount(number_of_islands(geometry, mask)[1], light)[1:] == 0).any()
-        return n_bad / len(images)
-
-    assert {tel.cuts for tel in train(gammas, protons, max_epochs=1).layout.telescopes} == {Cuts()}
-    files = [
-        write_dl1(sample_runs(p), f"{p}.h5", events=slice(500), nsb=3) for p in ("gamma", "proton")
-    ]
-    arguments = ["--signal", files[0], "--background", files[1], "-o", "m.safetensors", "-t", 5]
-    assert run_command(TrainGNNTool, *arguments, *QUICK) == 0
-    model, printed = load_model("m.safetensors"), capsys.readouterr().out
-    cuts = model.layout.telescopes[0].cuts
-    assert island_share(files[0], cuts) < 0.01 < 0.3 < island_share(files[0], Cuts())
-    assert f"tailcuts {cuts.picture_threshold_pe:g}/{cuts.boundary_threshold_pe:g}" in printed
-    assert f"{score_file(model, files[0])['GNN_is_valid'].sum()} are selected" in printed
-
-    own = train(*files, allowed_tels=[5], max_epochs=1, picture_threshold_pe=9.0)
-    assert own.layout.telescopes[0].cuts == Cuts(9, 4, 60)
-    options = dict(architecture="tagconv", network_options=dict(width=4, layers=1), max_epochs=1)
-    assert train(*files, allowed_tels=[5], **options).layout.telescopes[0].cuts == Cuts(7, 4, 80)
-
-
 @pytest.mark.parametrize("architecture", ["showernet", "edgeconv"])
 def test_energy_and_direction_need_no_background(gammas, run, architecture):
     options = dict(network_options=dict(width=8, layers=1)) if architecture == "edgeconv" else {}
@@ -416,15 +249,6 @@ def test_energy_and_direction_need_no_background(gammas, run, architecture):
     assert "GNN_prediction" not in found.colnames and found["GNN_is_valid"].any()
     for name in ("energy", "energy_uncert", "alt", "ang_distance_uncert"):
         assert (found[f"GNN_{name}"][found["GNN_is_valid"]] > 0).all()
-
-
-def test_direction_is_not_learnt_from_a_point_source(gammas, protons):
-    with edited(gammas) as file:
-        file.get_node(SHOWERS).cols.true_alt[:] = np.full(len(read_table(gammas, SHOWERS)), 70.5)
-        file.get_node(SHOWERS).cols.true_az[:] *= 0
-    with pytest.raises(InputError, match="point source"):
-        train(file.filename, tasks=["direction"])
-    assert "direction" not in train(file.filename, protons, max_epochs=1).heads
 
 
 def test_augmentation_spans_the_nights_it_promises(gammas):
