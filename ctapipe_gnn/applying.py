@@ -68,10 +68,11 @@ def apply_file(
             JOB_ATTRIBUTE: job_signature(Path(input), settings, *options),
         }
         is_ctapipes = output_format == "ctapipe"
-        chunks = reader.chunks(scorer.layout, chunk_size)
         if is_ctapipes:
             copy = Copy(partial, write_images, n_threads)
             chunks = reader.chunks_copied(scorer.layout, chunk_size, copy)
+        else:
+            chunks = reader.chunks(scorer.layout, chunk_size)
         try:
             with TemporaryFile(dir=partial.parent) as scratch:
                 spool, scored = Spool(scratch), score_chunks(scorer, reader, chunks, n_threads)

@@ -5,7 +5,7 @@ import numpy as np
 from ..errors import InputError
 from .events import NO_PRIMARY
 
-GAMMA = 0
+GAMMA, PROTON = 0, 101
 # sim_telarray labels flashers and lasers as gammas of next to no energy.
 _LEAST_SHOWER_TEV = 1e-6
 

@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from ..data.roles import PROTON
 from ..data.sky import SAME_AIRMASS, log_airmass
 from ..errors import InputError
 from .metrics import roc_curve
@@ -21,7 +22,6 @@ MAX_NOISE_CHANGE = 0.1
 
 _KOLMOGOROV = 1.95  # exceeded by chance once in a thousand comparisons
 _MAX_GRAPH_FILES = 10
-_PROTON = 101
 _ZENITH = "zenith angle"
 
 
@@ -69,7 +69,7 @@ def ks_distance(first: ArrayLike, second: ArrayLike, weight: ArrayLike | None = 
 
 def protons_of(background: Table) -> Table:
     """The protons of the background; all of it, if it has none."""
-    is_proton = background["primary"] == _PROTON
+    is_proton = background["primary"] == PROTON
     return background[is_proton] if is_proton.any() else background
 
 

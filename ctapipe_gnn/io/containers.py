@@ -21,7 +21,7 @@ _CTAPIPES = {
     "energy": containers.ReconstructedEnergyContainer,
     "direction": containers.ReconstructedGeometryContainer,
 }
-_EXTRAS = dict(
+EXTRAS = dict(
     trained_on=Field(False, "the shower was used to train or validate the model"),
     size=Field(np.nan, "summed size of the images that pass the size cut, in p.e."),
     local_distance=Field(
@@ -47,7 +47,7 @@ def _further(base: type[Container]) -> type[Container]:
     return cls
 
 
-_FIRST = {task: _derive(f"GNN{cls.__name__}", cls, **_EXTRAS) for task, cls in _CTAPIPES.items()}
+_FIRST = {task: _derive(f"GNN{cls.__name__}", cls, **EXTRAS) for task, cls in _CTAPIPES.items()}
 _FURTHER = {task: _further(cls) for task, cls in _CTAPIPES.items()}
 OURS = (*_FIRST.values(), *_FURTHER.values())
 

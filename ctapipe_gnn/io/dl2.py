@@ -25,7 +25,7 @@ from .header import mark_as_dl2
 from .reader import Batches, Columns
 from .rows import Rows
 
-#: Attributes of the tables: the model's checksum, and `applying.job_signature`.
+#: Attributes of the tables: the model's checksum, and `inference.signature.job_signature`.
 MODEL_ATTRIBUTE, JOB_ATTRIBUTE = "GNN_MODEL_SHA256", "GNN_JOB"
 LSTCHAIN_IMAGES = "/dl1/event/telescope/image"
 

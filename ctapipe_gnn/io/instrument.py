@@ -60,6 +60,11 @@ def layouts_of(
     return Layout(tuple(used)), Layout(tuple(others))
 
 
+def allowed_in(subarray: SubarrayDescription, allowed_tels: Collection[int]) -> Collection[int]:
+    """For training, where files of different arrays may each hold a part of the allowed ones."""
+    return set(allowed_tels) & set(subarray.tel) or allowed_tels
+
+
 def _type_of(description: TelescopeDescription, known: Collection[TelescopeType]) -> TelescopeType:
     optics = description.optics
     nominal, effective = optics.equivalent_focal_length, optics.effective_focal_length

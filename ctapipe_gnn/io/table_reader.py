@@ -79,15 +79,15 @@ class TableReader(Reader):
     def off_bits(self, layout: Layout) -> np.ndarray:
         """For each event, a bit for each telescope of the layout that was switched off."""
         bits = np.zeros((len(self.records), -(-len(layout) // 8)), np.uint8)
+        columns = self.subarray.tel_ids_to_indices(layout.tel_ids)
         for events in self.runs.values():
             showers = events[self.records["is_shower"][events]]
-            triggered = self._triggered(showers)[
-                :, self.subarray.tel_ids_to_indices(layout.tel_ids)
-            ]
+            triggered = self.triggered(showers)[:, columns]
             bits[showers] = np.packbits(switched_off(triggered, layout.design_index), axis=1)
         return bits
 
-    def _triggered(self, events: slice | np.ndarray) -> np.ndarray:
+    def triggered(self, events: slice | np.ndarray) -> np.ndarray:
+        """For each of these events, a mask over the subarray."""
         return np.unpackbits(self.trigger_bits[events], 1, self.subarray.n_tels).view(bool)
 
     def chunks(self, layout: Layout, chunk_size: int | None = None) -> Chunks:
@@ -154,7 +154,7 @@ class TableReader(Reader):
                 image, pixel = unusable(tel_id, self.times[mine])
                 for values in pixels.values():
                     values[ptr[images[image]] + pixel] = np.nan
-        triggered = self._triggered(part)
+        triggered = self.triggered(part)
         silent = ~triggered[:, self.subarray.tel_ids_to_indices(layout.tel_ids)] & ~has_image
         silent &= ~np.unpackbits(off[part], 1, len(layout)).view(bool)
         image_ptr = pointers(has_image.sum(axis=1))

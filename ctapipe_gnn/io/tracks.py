@@ -38,6 +38,16 @@ def to_time(seconds: np.ndarray | float) -> Time:
     return Time(seconds, format="unix_tai", scale="tai")
 
 
+def nearest_rows(rising: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """For each time, the index of the closest in ``rising``."""
+    return np.searchsorted((rising[1:] + rising[:-1]) / 2, times)
+
+
+def _in_order(times: np.ndarray) -> np.ndarray:
+    """The indices of the known times, from the earliest on."""
+    return np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+
+
 def checked(angles: np.ndarray) -> np.ndarray:
     """NaN in place of what cannot be a pointing, such as the zeros of a blank row."""
     altitude, azimuth = angles.T
@@ -69,7 +79,7 @@ class DriveLog:
     """Interpolates as ctapipe does, but not across damaged rows, slews or long gaps."""
 
     def __init__(self, times: np.ndarray, angles: np.ndarray):
-        order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+        order = _in_order(times)
         times, angles = times[order], checked(angles[order])
         self.times, first, row = np.unique(times, return_index=True, return_inverse=True)
         self._angles = angles[first]
@@ -99,7 +109,7 @@ class DriveLog:
             return Fixed()(times)
         found = np.column_stack([np.interp(times, self.times, each) for each in self._angles.T])
         found[~self._is_joined[np.searchsorted(self.times, times)]] = np.nan
-        nearest = np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
+        nearest = nearest_rows(self.times, times)
         at_row = np.isnan(found[:, 0]) & (np.abs(self.times[nearest] - times) < SAME_TIME_S)
         found[at_row] = self._angles[nearest[at_row]]
         return found
@@ -137,7 +147,7 @@ class SkyTrack:
 
 def thinned(times: np.ndarray, angles: np.ndarray) -> np.ndarray:
     """The events, in order of time, that a `DriveLog` needs to give the pointing of all."""
-    order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+    order = _in_order(times)
     times, angles = times[order], angles[order]
     is_known = np.isfinite(angles).all(axis=1)
     is_break = (

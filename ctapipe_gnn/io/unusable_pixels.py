@@ -7,7 +7,7 @@ import tables
 from astropy.time import Time
 
 from .rows import Rows
-from .tracks import to_seconds
+from .tracks import nearest_rows, to_seconds
 
 _GROUPS = ("/dl1/event/telescope/monitoring", "/dl1/monitoring/telescope/catB")
 _FLAGS = (
@@ -55,7 +55,7 @@ class UnusablePixels:
         """The indices of events and pixels."""
         found = [np.zeros((2, 0), np.int64)]
         for known, masks in self._flags[tel_id] + self._flags[None]:
-            nearest = np.searchsorted((known[1:] + known[:-1]) / 2, times)
+            nearest = nearest_rows(known, times)
             pixels = np.flatnonzero(masks[np.unique(nearest)].any(axis=0))
             event, column = np.nonzero(masks[np.ix_(nearest, pixels)])
             found.append(np.stack([event, pixels[column]]))

@@ -11,7 +11,7 @@ from traitlets.config import Config
 
 from ..core.ragged import spans
 from ..data.layout import Cuts, TelescopeType
-from ..io.instrument import layouts_of
+from ..io.instrument import allowed_in, layouts_of
 from ..io.opening import open_input
 
 #: The published cuts stay while about 1 % of the images have an island of pure noise. New ones aim
@@ -51,8 +51,7 @@ def _collect(
     images: dict[TelescopeType, list[np.ndarray]],
 ) -> None:
     with open_input(path, config) as reader:
-        present = set(allowed_tels) & set(reader.subarray.tel) or allowed_tels
-        layout = layouts_of(reader.subarray, present)[0]
+        layout = layouts_of(reader.subarray, allowed_in(reader.subarray, allowed_tels))[0]
         wanted = {n: 0 for n, each in enumerate(layout.types) if find_cuts(each, derived) is None}
         for events, _ in islice(reader.chunks(layout), _CHUNKS_PER_FILE if wanted else 0):
             for number in wanted:
@@ -73,7 +72,8 @@ def _far_pixels(camera: TelescopeType, charges: np.ndarray) -> np.ndarray:
     images = np.nan_to_num(charges.reshape(-1, len(camera.pixels)), posinf=0, neginf=0)
     is_neighbour = camera.neighbours >= 0
     around = (images[:, camera.neighbours] * is_neighbour).sum(axis=2)
-    peak, brightest = (images + around).max(axis=1), (images + around).argmax(axis=1)
+    light = images + around
+    peak, brightest = light.max(axis=1), light.argmax(axis=1)
     is_faint = peak <= np.quantile(peak, _FAINT_SHARE, method="higher")
     distance = cdist(camera.pixels[brightest[is_faint]], camera.pixels)
     is_far = distance > np.median(distance, axis=1, keepdims=True)

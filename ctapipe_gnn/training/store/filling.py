@@ -18,7 +18,7 @@ from ...core.parallel import available_cores
 from ...core.workers import Killed, map_on_processes, worth_processes
 from ...errors import InputError
 from ...graphs.builder import GraphBuilder
-from ...io.instrument import layouts_of
+from ...io.instrument import allowed_in, layouts_of
 from ...io.opening import open_input
 from ..cuts import Derived, chosen_cuts
 from .shard import FORMAT_VERSION, is_whole, write_shard
@@ -90,8 +90,7 @@ def _build(job: tuple[Path, Path, Selector, int]) -> None:
     path, shard, (builder, allowed_tels, config, derived), n_threads = job
     with open_input(path, config) as reader:
         subarray, given = reader.subarray, TelescopeCuts(reader.subarray, config=config)
-        # Files of different arrays may each hold a part of the allowed telescopes.
-        present = set(allowed_tels) & set(subarray.tel) or allowed_tels
+        present = allowed_in(subarray, allowed_tels)
         layouts = layouts_of(subarray, present, lambda n, own: chosen_cuts(given(n), own, derived))
         shard.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(shard.with_suffix(".lock")):

@@ -27,18 +27,14 @@ if TYPE_CHECKING:
     from .reader import LstchainReader
 
 _MOVED = (
-    *(
-        "/configuration",
-        "/simulation",
-        "/dl2",
-        paths.DL1_SUBARRAY_GROUP,
-        paths.DL1_TEL_TRIGGER_TABLE,
-    ),
-    *(
-        paths.DL1_TEL_PARAMETERS_GROUP,
-        paths.DL1_SUBARRAY_POINTING_GROUP,
-        paths.DL1_TEL_POINTING_GROUP,
-    ),
+    "/configuration",
+    "/simulation",
+    "/dl2",
+    paths.DL1_SUBARRAY_GROUP,
+    paths.DL1_TEL_TRIGGER_TABLE,
+    paths.DL1_TEL_PARAMETERS_GROUP,
+    paths.DL1_SUBARRAY_POINTING_GROUP,
+    paths.DL1_TEL_POINTING_GROUP,
 )
 
 
@@ -88,7 +84,7 @@ def _write_header(reader: "LstchainReader", file: tables.File, with_images: bool
 
 
 def _write_triggers(reader: "LstchainReader", file: tables.File, ids: Table) -> None:
-    triggered = np.unpackbits(reader.trigger_bits, 1, reader.subarray.n_tels).view(bool)
+    triggered = reader.triggered(slice(None))
     time, kind = to_time(reader.times), reader.event_types
     trigger = Table(dict(ids.columns, time=time, tels_with_trigger=triggered, event_type=kind))
     trigger["event_type"].meta.update(TRANSFORM="enum", ENUM=c.EventType)

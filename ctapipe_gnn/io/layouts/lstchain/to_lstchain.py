@@ -9,7 +9,9 @@ import numpy as np
 import tables
 from astropy.table import Table
 
+from ....data.roles import GAMMA, PROTON
 from ....data.sky import pointing_axes, to_camera
+from ...containers import EXTRAS
 from ...dl2 import copy_without_images, quiet_pytables
 from ...reader import Batches, Columns
 from . import content
@@ -18,9 +20,7 @@ if TYPE_CHECKING:
     from .reader import LstchainReader
 
 #: The columns that the report reads, which go under our prefix.
-_EXTRAS = ("trained_on", "size", "local_distance", "noise", "mismatch")
-_ERRORS = ("energy_uncert", "ang_distance_uncert")
-_GAMMA, _PROTON = 0, 101
+_OURS = (*EXTRAS, "energy_uncert", "ang_distance_uncert")
 
 
 def write_dl2(reader: "LstchainReader", path: Path, batches: Batches, meta: dict) -> None:
@@ -42,7 +42,7 @@ def write_dl2(reader: "LstchainReader", path: Path, batches: Batches, meta: dict
                 before = reader.rows["dragon_time"][max(start - 1, 0) :][:1]
                 table["delta_t"] = np.diff(table["dragon_time"], prepend=before)
             table.update(_reconstruction(reader, table, scores))
-            table.update({f"{prefix}_{name}": scores[name] for name in (*_EXTRAS, *_ERRORS)})
+            table.update({f"{prefix}_{name}": scores[name] for name in _OURS})
             rows, first_event = table.as_array()[scores["is_valid"]], events[1]
             if content.DL2 not in file:
                 where = posixpath.split(content.DL2)
@@ -72,5 +72,5 @@ def _reconstruction(reader: "LstchainReader", table: Table, scores: Columns) -> 
         reco_alt=alt,
         reco_az=az,
         gammaness=scores["prediction"],
-        reco_type=np.where(scores["prediction"] > 0.5, _GAMMA, _PROTON),
+        reco_type=np.where(scores["prediction"] > 0.5, GAMMA, PROTON),
     )
