@@ -11,6 +11,7 @@ from .config.checking import APPLYING
 from .config.reading import ConfigLike, to_config
 from .config.settings import TASKS
 from .core.files import PathLike, atomic_output, check_output, find_files
+from .core.hardware import fork_safe
 from .core.parallel import available_cores
 from .errors import InputError
 from .inference.chunks import score_chunks
@@ -24,6 +25,7 @@ from .scorer import Scorer
 from .scoring import as_model
 
 
+@fork_safe()
 def apply_file(
     model: Model | PathLike,
     input: PathLike,

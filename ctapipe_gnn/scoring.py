@@ -12,6 +12,7 @@ from .config.checking import APPLYING
 from .config.reading import ConfigLike, to_config
 from .config.settings import GraphSettings
 from .core.files import PathLike, find_files
+from .core.hardware import fork_safe
 from .core.parallel import available_cores
 from .data.layout import Layout
 from .errors import InputError
@@ -40,6 +41,7 @@ def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
+@fork_safe()
 def score_file(
     model: Model | PathLike,
     path: PathLike,
@@ -124,6 +126,7 @@ def graphs_of_event(
     return builder.build(inspected, lit) if lit.any() else None
 
 
+@fork_safe()
 def node_features(
     path: PathLike,
     model: Model | PathLike | None = None,

@@ -60,10 +60,19 @@ class GNNTrainer(Component):
         self, signal: Files, background: Files = (), output: PathLike | None = None
     ) -> "Model | None":
         """Train, and write the model and its curves. Of several processes, one gets the model."""
-        started, replaces = time.monotonic(), output is not None and Path(output).exists()
+        started = time.monotonic()
+        from .core.hardware import fork_safe
+
+        with fork_safe():
+            return self._train(signal, background, output, started)
+
+    def _train(
+        self, signal: Files, background: Files, output: PathLike | None, started: float
+    ) -> "Model | None":
         from .model_file import save_model
         from .training.fit import fit
 
+        replaces = output is not None and Path(output).exists()
         files, config = self.find_inputs(signal, background), to_config(self.config, TRAINING)
         try:
             recipe, config = self._recipe(self._is_mono(next(iter(files)), config), config)

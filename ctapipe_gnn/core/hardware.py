@@ -1,7 +1,7 @@
 """Choosing the device, the precision and torch's threads."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from llvmlite.binding import get_host_cpu_features
@@ -36,3 +36,10 @@ def torch_threads(n_threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def fork_safe() -> Iterator[None]:
+    """Where numpy shares MKL with torch, its products too would wait for a parent's threads."""
+    with torch_threads(1) if is_forked() else nullcontext():
+        yield

@@ -36,7 +36,7 @@ def map_ahead(
     function: Callable[[Item], Result],
     items: Iterable[Item],
     n_threads: int,
-    initializer: Callable[[], None] | None = None,
+    initializer: Callable[[], object] | None = None,
 ) -> Generator[Result, None, None]:
     """`map` on threads that stay a bounded number of items ahead; on none for ``n_threads=0``."""
     if n_threads == 0:

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable
 from contextlib import closing
 
+import torch
 from tqdm.auto import tqdm
 
 from ..core.hardware import torch_threads
@@ -18,7 +19,11 @@ def score_chunks(
     scorer.monitor.check_calibration(reader.processing)
     yield scorer(*no_events(scorer.layout, reader.subarray))
     ahead = map_ahead(
-        lambda chunk: scorer.predict(*chunk), chunks, n_threads if n_threads > 1 else 0
+        lambda chunk: scorer.predict(*chunk),
+        chunks,
+        n_threads if n_threads > 1 else 0,
+        # Until torch has set up a new thread, MKL starts a team of its own for each product.
+        initializer=torch.get_num_threads,
     )
     with (
         torch_threads(1),
