@@ -8,6 +8,7 @@ import numpy as np
 from .data.layout import Layout
 from .graphs.builder import GraphBuilder
 from .networks import Network
+from .nights.baseline import Baseline
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Model:
     ignored: Layout
     network: Network = field(repr=False)
     conditions: Conditions
+    #: None for a model of format 1, which takes each night as it is
+    baseline: Baseline | None = field(default=None, repr=False)
     #: factors that turn the network's errors into 68 % intervals
     error_scales: dict[str, float] = field(default_factory=dict)
     #: sorted `events.shower_keys` of the training and validation showers

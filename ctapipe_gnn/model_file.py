@@ -29,6 +29,7 @@ from .graphs.features import (
 from .graphs.styles import BUILDERS
 from .model import Conditions, Model
 from .networks import build_network, network_class
+from .nights.baseline import Baseline
 
 FORMAT_VERSION = 2
 MAX_FILE_BYTES = 1_000_000_000
@@ -56,6 +57,7 @@ def save_model(model: Model, path: PathLike) -> None:
         format_1_noise=model.builder.format_1_noise,
         sigma=model.builder.sigma,
         conditions=asdict(model.conditions),
+        baseline=model.baseline and model.baseline.to_stored(),
         error_scales=model.error_scales,
         record=model.record,
     )
@@ -136,6 +138,7 @@ def _assemble(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         ignored=ignored,
         network=network.eval(),
         conditions=Conditions(**values["conditions"]),
+        baseline=values["baseline"] and Baseline.from_stored(values["baseline"]),
         error_scales=values["error_scales"],
         seen_showers=arrays["seen_showers"],
         record=values["record"],
@@ -154,7 +157,8 @@ def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
         optics["knows_effective_focal_length"] = is_stated
     old = values["conditions"]
     conditions = dict(pointings=old["pointings"], blank_share=None if old["reduced"] else 0.0)
-    return values | dict(features=features._asdict(), format_1_noise=True, conditions=conditions)
+    added = dict(features=features._asdict(), format_1_noise=True, baseline=None)
+    return values | added | dict(conditions=conditions)
 
 
 def _digest(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

@@ -32,12 +32,17 @@ class GNNReconstructor(Reconstructor):
     allow_mismatch = traits.Bool(
         False, help="Score events outside what the model was trained for, and mark them."
     ).tag(config=True)
+    night = traits.Path(
+        default_value=None,
+        allow_none=True,
+        help="From ctapipe-match-gnn: the state of its runs, or the night for simulations.",
+    ).tag(config=True)
 
     def __init__(
         self, subarray: SubarrayDescription, atmosphere_profile: Any = None, **kwargs: Any
     ) -> None:
-        from .inference.stage import stream_for
-        from .io.dl2 import MODEL_ATTRIBUTE, check_prefix
+        from .inference.stage import Treatments, stream_for
+        from .io.dl2 import MODEL_ATTRIBUTE, NIGHT_ATTRIBUTE, check_prefix
         from .model_file import load_model
         from .scorer import Scorer
 
@@ -50,11 +55,14 @@ class GNNReconstructor(Reconstructor):
             check_prefix(self.prefix)
             model = load_model(self.load_path)
             # Single events gain nothing from a GPU, or from threads.
-            self.scorer = Scorer(
-                model, subarray, self.allowed_tels, "cpu", allow_mismatch=self.allow_mismatch
-            )
+            options: dict[str, Any] = dict(allow_mismatch=self.allow_mismatch, night=self.night)
+            self.scorer = Scorer(model, subarray, self.allowed_tels, "cpu", **options)
             self._stream = stream_for(self.scorer, getattr(self.parent, "parent", None))
+        self._treatments = Treatments(self.scorer, self._stream)
         self._meta = {MODEL_ATTRIBUTE: model.checksum}
+        if (night := self.scorer.planner.night) is not None:
+            self._meta[NIGHT_ATTRIBUTE] = night.checksum
+            Provenance().add_input_file(self.night, role="night", add_meta=False)
         Provenance().add_input_file(self.load_path, role="GNN model", add_meta=False)
 
     def __call__(self, event: ArrayEventContainer) -> None:
@@ -67,7 +75,8 @@ class GNNReconstructor(Reconstructor):
             mask = self.subarray.tel_ids_to_mask(
                 [*(event.dl1.tel if triggered is None else triggered)]
             )
-            scores = self.scorer(self._stream.join([self._stream.extract(event)]), mask[None])
+            own = self._stream.join([self._stream.extract(event)])
+            scores = self.scorer.judge(self.scorer.predict(own, mask[None], self._treatments(own)))
             self.scorer.monitor.follow_stream()
 
         values = {name: column[0] for name, column in scores.by_event.items()}
@@ -77,10 +86,10 @@ class GNNReconstructor(Reconstructor):
         for task, cls in containers_for(tasks).items():
             event.dl2.stereo[GROUPS[task]][self.prefix] = self._fill(cls, values, self.prefix)
         for row in zip(*(scores.by_image or {}).values()):
-            own = dict(zip(scores.by_image or {}, row))
+            image = dict(zip(scores.by_image or {}, row))
             for task, cls in containers_for(tasks, of_telescope=True).items():
-                filled = self._fill(cls, own, f"{self.prefix}_tel")
-                event.dl2.tel[int(own["tel_id"])][GROUPS[task]][self.prefix] = filled
+                filled = self._fill(cls, image, f"{self.prefix}_tel")
+                event.dl2.tel[int(image["tel_id"])][GROUPS[task]][self.prefix] = filled
 
     def _fill(self, cls: type[Container], values: dict[str, Any], prefix: str) -> Container:
         given = {name: values.get(name) for name in SHARED_FIELDS if name not in cls.fields}

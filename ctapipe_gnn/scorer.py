@@ -8,6 +8,7 @@ import numpy as np
 from ctapipe.instrument import SubarrayDescription
 
 from .config.settings import PRECISIONS
+from .core.files import PathLike
 from .core.hardware import choose_device
 from .data.events import Events, shower_keys
 from .errors import InputError
@@ -21,8 +22,12 @@ from .inference.predictions import (
     scatter,
     to_fields,
 )
+from .inference.treatment import Planner, Treatment
 from .io.reader import Columns
 from .model import Model
+from .nights.correction import conditions_of
+from .nights.mending import inspect_mended
+from .nights.night_file import Night, load_night
 
 
 class Predictions(NamedTuple):
@@ -31,6 +36,7 @@ class Predictions(NamedTuple):
     events: Events
     triggered: np.ndarray
     inspected: Inspected
+    treatment: Treatment
     fields: Columns
 
 
@@ -57,6 +63,8 @@ class Scorer:
         ``"float32"`` or ``"bfloat16"``.
     allow_mismatch : bool
         Score events outside what the model was trained for, and mark them.
+    night : Night or path, optional
+        From ``ctapipe-match-gnn``.
     """
 
     def __init__(
@@ -67,34 +75,46 @@ class Scorer:
         device: str = "auto",
         precision: str = "float32",
         allow_mismatch: bool = False,
+        night: Night | PathLike | None = None,
     ):
         if precision not in PRECISIONS:
             raise InputError(f"The precision is {precision!r}; choose from {PRECISIONS}.")
         self.model, self.subarray, self._in_bfloat16 = model, subarray, precision == "bfloat16"
         self.layout = layout_for(model, subarray, allowed_tels)
         self.monitor = DataMonitor(model, self.layout, allow_mismatch)
+        self.planner = Planner(model, self.layout, None if night is None else load_night(night))
         self._columns = subarray.tel_ids_to_indices(self.layout.tel_ids)
         model.network.eval().to(choose_device(device))
 
     def __call__(self, events: Events, triggered: np.ndarray) -> Scores:
-        """Score the next events of `layout`."""
-        return self.judge(self.predict(events, triggered))
+        """Score the next events of a stream."""
+        return self.judge(self.predict(events, triggered, self.planner.of_stream(events)))
 
-    def predict(self, events: Events, triggered: np.ndarray) -> Predictions:
+    def predict(self, events: Events, triggered: np.ndarray, treatment: Treatment) -> Predictions:
         """The costly half of scoring, which may run on several threads in any order."""
         model = self.model
-        inspected = model.builder.inspect(events)
+        events, inspected, treatment = self.inspect(events, treatment)
         fields = {name: np.empty(0) for task in model.tasks for name in FIELDS[task]}
         if (selected := inspected.selection.passed).any():
             graphs = model.builder.build(self._with_pointing(inspected), selected)
             outputs = model.network.infer(graphs, self._in_bfloat16, model.tasks)
+            if "logit" in outputs and model.baseline and (correct := model.baseline.correction):
+                conditions = conditions_of(inspected, selected, graphs)
+                outputs["logit"] = correct(outputs["logit"], conditions)
             fields = to_fields(model, outputs, graphs.sky_axes)
-        return Predictions(events, triggered, inspected, fields)
+        return Predictions(events, triggered, inspected, treatment, fields)
+
+    def inspect(self, events: Events, treatment: Treatment) -> tuple[Events, Inspected, Treatment]:
+        """Impose, select, mend and clean. Pedestal events have told their part, and drop out."""
+        treatment, events = treatment.of_showers(events), events.without_calibration_images()
+        if self.planner.imposer is not None:
+            self.planner.imposer(events, treatment.imposed)
+        return events, inspect_mended(self.model.builder, events, treatment.mending), treatment
 
     def judge(self, predictions: Predictions) -> Scores:
         """The other half, which takes the events in their order."""
-        events, triggered, inspected, fields = predictions
-        usable, mismatch = self.monitor.judge(inspected)
+        events, triggered, inspected, treatment, fields = predictions
+        usable, mismatch = self.monitor.judge(inspected, treatment)
         kept = usable[inspected.selection.passed]
         fields = {name: values[kept] for name, values in fields.items()}
         scored = scatter(fields, usable.nonzero()[0], len(usable))

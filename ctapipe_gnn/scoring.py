@@ -31,6 +31,7 @@ from .io.streams import Stream
 from .model import Model
 from .model_file import load_model
 from .networks import network_class
+from .nights.night_file import Night
 from .scorer import Scorer
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def score_file(
     device: str = "auto",
     precision: str = "float32",
     allow_mismatch: bool = False,
+    night: Night | PathLike | None = None,
     monitoring: PathLike | Iterable[PathLike] = (),
     focal_length_choice: str | None = None,
     config: ConfigLike = None,
@@ -75,6 +77,8 @@ def score_file(
         ``"bfloat16"`` is faster where the hardware has it, and changes the scores a little.
     allow_mismatch : bool
         Score events outside what the model was trained for, and mark them as ``GNN_mismatch``.
+    night : Night or path, optional
+        From ``ctapipe-match-gnn``. Simulations are turned into that night.
     monitoring : paths, optional
         ctapipe's monitoring files: the drive log and, for raw data, the calibration.
     focal_length_choice : str, optional
@@ -86,7 +90,9 @@ def score_file(
     check_prefix(prefix)
     settings = to_config(config, APPLYING, focal_length_choice, find_files(monitoring))
     with open_input(path, settings, model.conditions.processing) as reader:
-        scorer = Scorer(model, reader.subarray, allowed_tels, device, precision, allow_mismatch)
+        scorer = Scorer(
+            model, reader.subarray, allowed_tels, device, precision, allow_mismatch, night
+        )
         chunks = reader.chunks(scorer.layout, chunk_size)
         parts = score_chunks(scorer, reader, chunks, available_cores())
         by_event = joined([part.by_event for part in parts])

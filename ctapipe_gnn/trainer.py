@@ -1,7 +1,9 @@
 """Training from files: the Component behind ``ctapipe-train-gnn``, and `train` for notebooks."""
 
+import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,7 @@ from traitlets.config import Config
 
 from .config.checking import TRAINING, check_name
 from .config.reading import ConfigLike, read_config, to_config
-from .config.settings import SECTIONS, TASKS, TelescopeCuts
+from .config.settings import SECTIONS, TASKS, TelescopeCuts, TrainingSettings
 from .core.files import PathLike, atomic_output, check_input, check_output, find_files
 from .errors import InputError
 from .io.faults import naming
@@ -24,7 +26,12 @@ if TYPE_CHECKING:
     from .training.recipe import Recipe
     from .training.store.dataset import Dataset
 
-CONFIGURATIONS = Path(__file__).parent / "resources" / "configs"
+_RESOURCES = Path(__file__).parent / "resources"
+CONFIGURATIONS = _RESOURCES / "configs"
+#: What ``--from`` calls the models that come with the package.
+PRETRAINED = "pretrained"
+#: Shares of the usual learning rate, which would undo much of what a parent has learnt.
+_RATE_FROM_PARENT, _RATE_FOR_NIGHT = 0.3, 0.15
 Files = PathLike | Iterable[PathLike]
 
 
@@ -48,6 +55,12 @@ class GNNTrainer(Component):
     )
     allow_mismatch = traits.Bool(
         False, help="Train although the classes differ in sky, size, pointing or storage."
+    ).tag(config=True)
+    start_from = traits.Unicode(
+        "", help="A model whose weights the training starts from, or 'pretrained'."
+    ).tag(config=True)
+    night = traits.Path(
+        default_value=None, allow_none=True, help="From ctapipe-match-gnn: train for that night."
     ).tag(config=True)
     store = traits.Path(
         default_value=None,
@@ -74,13 +87,16 @@ class GNNTrainer(Component):
 
         replaces = output is not None and Path(output).exists()
         files, config = self.find_inputs(signal, background), to_config(self.config, TRAINING)
+        parent = self._parent_model(next(iter(files)), config)
+        tel_ids = self._tel_ids(parent, next(iter(files)), config)
         try:
-            recipe, config = self._recipe(self._is_mono(next(iter(files)), config), config)
+            mono = self._is_mono(parent, tel_ids, next(iter(files)), config)
+            recipe, config = self._recipe(mono, parent, config)
         except TraitError as error:
             raise InputError(str(error)) from error
         store = self.store or Path(output or "model").parent / "gnn-store"
         self.log.info("Graph store: %s", store)
-        data = self._stored(files, recipe, config, store)
+        data = self._stored(files, tel_ids, recipe, config, store)
 
         def save(model: "Model") -> None:
             self.log.info("\n".join(describe_selection(model)))
@@ -91,6 +107,11 @@ class GNNTrainer(Component):
                     Table(model.record["history"]).write(partial, format="ascii.ecsv")
 
         return fit(data, recipe, store, started, save)
+
+    @property
+    def other_inputs(self) -> list[Path]:
+        """The files of the parent and the night, as far as they are given."""
+        return [Path(each) for each in (self.start_from, self.night) if each and each != PRETRAINED]
 
     def find_inputs(self, signal: Files, background: Files) -> dict[Path, bool]:
         """Each file, and whether it is signal."""
@@ -110,7 +131,12 @@ class GNNTrainer(Component):
         return dict.fromkeys(signal_files, True) | dict.fromkeys(background_files, False)
 
     def _stored(
-        self, files: dict[Path, bool], recipe: "Recipe", config: Config, store: Path
+        self,
+        files: dict[Path, bool],
+        tel_ids: set[int],
+        recipe: "Recipe",
+        config: Config,
+        store: Path,
     ) -> "Dataset":
         from .training.cuts import derive_cuts
         from .training.store.dataset import Dataset
@@ -119,10 +145,11 @@ class GNNTrainer(Component):
 
         classes = [[path for path in files if files[path] == role] for role in (True, False)]
         has_thresholds = isinstance(config.TelescopeCuts.get("picture_threshold_pe"), float)
-        derived = [] if has_thresholds else derive_cuts(classes, self.allowed_tels, config)
-        shards = fill_store(
-            store, list(files), Selector(recipe.builder, self.allowed_tels, config, derived)
-        )
+        # For a night, a parent's cuts stay: the night was measured with them.
+        inherited = recipe.parent.layout.telescopes if recipe.parent and recipe.night else ()
+        derived = [(telescope.type, telescope.cuts) for telescope in inherited]
+        derived = [] if has_thresholds else derive_cuts(classes, tel_ids, config, derived)
+        shards = fill_store(store, list(files), Selector(recipe.builder, tel_ids, config, derived))
         data = Dataset(
             (read_shard(shard, str(path)), is_signal)
             for shard, (path, is_signal) in zip(shards, files.items())
@@ -131,37 +158,86 @@ class GNNTrainer(Component):
             raise InputError(f"No file has telescope {missing[0]}. Correct --allowed-tels.")
         return data
 
-    def _is_mono(self, path: Path, config: Config) -> bool:
+    def _parent_model(self, path: Path, config: Config) -> "Model | None":
+        from .model_file import load_model
+
+        if self.start_from != PRETRAINED:
+            return load_model(self.start_from) if self.start_from else None
+        mono = self._is_mono(None, self.allowed_tels, path, config)
+        return load_model(_RESOURCES / PRETRAINED / f"{'mono' if mono else 'stereo'}.safetensors")
+
+    def _tel_ids(self, parent: "Model | None", path: Path, config: Config) -> set[int]:
+        """Unless told otherwise, those that the parent would score, if it knows the array."""
+        from .inference.matching import layout_for
         from .io.opening import open_input
 
-        if self.mono or self.allowed_tels:
-            return self.mono or len(self.allowed_tels) == 1
+        if self.allowed_tels or parent is None or self.start_from == PRETRAINED:
+            return self.allowed_tels
+        with open_input(path, config) as reader, suppress(InputError):
+            tel_ids = set(layout_for(parent, reader.subarray).tel_ids.tolist())
+            return tel_ids if len(tel_ids) < reader.subarray.n_tels else set()
+        return set()
+
+    def _is_mono(
+        self, parent: "Model | None", tel_ids: set[int], path: Path, config: Config
+    ) -> bool:
+        from .io.opening import open_input
+
+        is_inherited = parent is not None and parent.mono and not self._is_given("mono")
+        if self.mono or is_inherited or tel_ids:
+            return self.mono or is_inherited or len(tel_ids) == 1
         with open_input(path, config) as reader:
             return reader.subarray.n_tels == 1
 
-    def _recipe(self, mono: bool, given: Config) -> tuple["Recipe", Config]:
-        """The user's settings over the architecture's, and the configuration to read files with."""
+    def _is_given(self, option: str) -> bool:
+        is_changed = getattr(self, option) != self.trait_defaults(option)
+        return is_changed or option in to_config(self.config, TRAINING).get("GNNTrainer", {})
+
+    def _recipe(self, mono: bool, parent: "Model | None", given: Config) -> tuple["Recipe", Config]:
+        """The user's settings over the parent's and the architecture's; and how to read files."""
         from .graphs.styles import BUILDERS
         from .networks import network_class
+        from .nights.night_file import load_night
         from .training.recipe import Recipe
 
-        builder = BUILDERS[network_class(self.architecture).graph_style]
+        architecture, tasks = self.architecture, self.tasks
+        if parent is not None:
+            if self._is_given("architecture") and architecture != parent.architecture:
+                raise InputError(
+                    f"The model to start from is a {parent.architecture}. Leave --architecture out."
+                )
+            architecture = parent.architecture
+            if (
+                "particle_type" in parent.tasks
+                and not self._is_given("tasks")
+                and self.start_from != PRETRAINED
+            ):
+                tasks = parent.tasks
+        builder = BUILDERS[network_class(architecture).graph_style]
         for name in given.get("GraphSettings", {}).keys() & builder.idle_settings:
-            raise InputError(
-                f"GraphSettings.{name} has no effect on {self.architecture}. Remove it."
-            )
-        shipped = CONFIGURATIONS / f"{self.architecture}_{'mono' if mono else 'stereo'}.yaml"
+            raise InputError(f"GraphSettings.{name} has no effect on {architecture}. Remove it.")
+        shipped = CONFIGURATIONS / f"{architecture}_{'mono' if mono else 'stereo'}.yaml"
         config = read_config(shipped) if shipped.is_file() else Config()
-        options = dict(config.GNNTrainer.get("network_options", {}))
+        options = dict(parent.options if parent else config.GNNTrainer.get("network_options", {}))
         for name, value in self.network_options.items():
             # The command line's name=value gives text.
             options[name] = yaml.safe_load(value) if isinstance(value, str) else value
+        if parent is not None:
+            config.merge(Config(GraphSettings=parent.builder.settings.values()))
+            rate = TrainingSettings(config=config).learning_rate
+            config.TrainingSettings.learning_rate = rate * (
+                _RATE_FOR_NIGHT if self.night else _RATE_FROM_PARENT
+            )
         config.merge(given)
         # Made twice, so that the model holds plain values and not the user's whole configuration.
         sections: list[Any] = [cls(config=config).replace() for cls in SECTIONS]
-        tasks = tuple(task for task in TASKS if task in self.tasks)
-        recipe = Recipe(self.architecture, options, tasks, mono, *sections)
-        return replace(recipe, allow_mismatch=self.allow_mismatch), config
+        recipe = Recipe(
+            architecture, options, tuple(t for t in TASKS if t in tasks), mono, *sections
+        )
+        night = self.night and load_night(self.night)
+        return replace(
+            recipe, allow_mismatch=self.allow_mismatch, parent=parent, night=night
+        ), config
 
 
 def curves_path(output: PathLike) -> Path:
@@ -208,7 +284,7 @@ def train(
     **options
         Any option of `GNNTrainer`, ``TrainingSettings``, ``GraphSettings``,
         ``AugmentationSettings`` or ``TelescopeCuts``, such as ``architecture``,
-        ``allowed_tels`` or ``max_time``.
+        ``allowed_tels``, ``start_from``, ``night`` or ``max_time``.
     """
     settings = to_config(config, TRAINING, focal_length_choice)
     owners = {
@@ -218,8 +294,10 @@ def train(
     }
     for name, value in options.items():
         check_name("option", name, list(owners))
-        settings[owners[name]][name] = value
+        settings[owners[name]][name] = os.fspath(value) if isinstance(value, os.PathLike) else value
     trainer = GNNTrainer(config=settings)
     if output is not None:
-        check_output(output, trainer.find_inputs(signal, background), overwrite)
+        check_output(
+            output, [*trainer.find_inputs(signal, background), *trainer.other_inputs], overwrite
+        )
     return trainer(signal, background, output)  # type: ignore[return-value]

@@ -41,6 +41,7 @@ TRAINING = Job(
 APPLYING = Job(
     "applying", ("Tool", "ApplyGNNTool"), (*_READING, "DataWriter", *_INSIDE["DataWriter"])
 )
+MATCHING = Job("matching", ("Tool", "MatchGNNTool"), _READING)
 
 _HINTS = {
     "training": "The cleaning and the cuts are set in TelescopeCuts.",
@@ -123,7 +124,7 @@ def _is(classes: list[Any], bases: tuple[str, ...]) -> bool:
 def _known_classes(config: Config) -> dict[str, list[Any]]:
     """Imports no more than the configuration's sections need, since tools are slow to import."""
     wanted = set(_section_names(config))
-    steps = ["ctapipe_gnn.tools.train", "ctapipe_gnn.tools.apply", "ctapipe_gnn.tools.evaluate"]
+    steps = [f"ctapipe_gnn.tools.{name}" for name in ("train", "apply", "evaluate", "match")]
     for module in (*steps, "ctapipe.tools.process", "ctapipe_gnn.reconstructor"):
         if wanted <= {cls.__name__ for cls in _subclasses(Configurable)}:
             break

@@ -62,9 +62,22 @@ class AugmentationSettings(Settings):
     max_noise_factor = _option(Float, 4.0, "Largest factor on the noise variance.", 1, 100)
     min_efficiency = _option(Float, 0.7, "Least share of the shower's light kept.", 0.1, 1)
     max_dead_share = _option(Float, 0.1, "Largest share of dead pixels.", 0, 0.3)
+    max_blur = _option(Float, 0.25, "Largest share of light moved to neighbouring pixels.", 0, 0.5)
+    max_afterpulses = _option(
+        Float, 0.003, "Largest share of pixels with an afterpulse above 4 p.e.", 0, 0.02
+    )
+    max_star_share = _option(Float, 0.05, "Largest share of pixels with a star.", 0, 0.3)
+    pixel_gain_spread = _option(Float, 0.06, "Largest relative spread of pixel gains.", 0, 0.3)
+    pixel_time_spread_ns = _option(Float, 0.5, "Largest spread of the pixels' delays.", 0, 3)
     gain_spread = _option(Float, 0.03, "Relative spread of the telescopes' gains.", 0, 0.3)
     absent_share = _option(Float, 0.1, "Share of events that lose telescopes.", 0, 1)
     mirror = _option(Bool, True, "Mirror half of the events.")
+
+    @classmethod
+    def none(cls) -> Self:
+        """Settings that change nothing."""
+        nothing = dict.fromkeys(cls.class_trait_names(config=True), 0)
+        return cls(**nothing | dict(max_noise_factor=1, min_efficiency=1, mirror=False))
 
 
 class TrainingSettings(Settings):

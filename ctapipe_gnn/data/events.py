@@ -16,6 +16,7 @@ RECORD = np.dtype(
         ("obs_id", "u8"),
         ("event_id", "u8"),
         ("is_shower", "?"),
+        ("is_pedestal", "?"),
         ("primary_id", "i4"),
         ("energy_tev", "f4"),
         ("alt_deg", "f4"),
@@ -24,7 +25,7 @@ RECORD = np.dtype(
     ]
 )
 NO_PRIMARY = np.iinfo(np.int32).min
-_BLANK = np.array((0, 0, True, NO_PRIMARY, np.nan, np.nan, np.nan, np.nan), RECORD)
+_BLANK = np.array((0, 0, True, False, NO_PRIMARY, np.nan, np.nan, np.nan, np.nan), RECORD)
 
 
 class Images(NamedTuple):
@@ -53,6 +54,8 @@ class Events:
     #: all pixels of all images as float32, in p.e. and ns; a missing time is NaN
     charge: np.ndarray
     time: np.ndarray
+    #: once they are mended, each image's `nights.changes.CAMERA`; None on the training's night
+    night: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.records)
@@ -81,6 +84,25 @@ class Events:
         kept = self._with_images(np.flatnonzero(~unwanted))
         return replace(kept, image_ptr=pointers(~unwanted)[self.image_ptr])
 
+    def seen_by(self, layout: Layout) -> "Events":
+        """A copy with the images of another layout, all of whose telescopes this one has."""
+        columns = self.layout.tel_ids.argsort()
+        columns = columns[self.layout.tel_ids.searchsorted(layout.tel_ids, sorter=columns)]
+        index = np.full(len(self.layout), -1)
+        index[columns] = np.arange(len(layout))
+        kept = np.flatnonzero(index[self.telescope] >= 0)
+        kept = kept[np.lexsort((index[self.telescope[kept]], self.event_of_image[kept]))]
+        own = self._with_images(kept)
+        image_ptr = pointers(np.bincount(self.event_of_image[kept], minlength=len(self)))
+        silent = np.ascontiguousarray(self.silent[:, columns])
+        return replace(
+            own, layout=layout, silent=silent, image_ptr=image_ptr, telescope=index[own.telescope]
+        )
+
+    def without_calibration_images(self) -> "Events":
+        unwanted = ~self.records["is_shower"][self.event_of_image]
+        return self.without_images(unwanted) if unwanted.any() else self
+
     def as_mono(self) -> "Events":
         """Each image as an event of its own, which knows of no other telescope."""
         n_images = len(self.telescope)
@@ -99,6 +121,7 @@ class Events:
             pointing=self.pointing[images],
             charge=copy_spans(self.charge, starts, counts),
             time=copy_spans(self.time, starts, counts),
+            night=None if self.night is None else self.night[images],
         )
 
 

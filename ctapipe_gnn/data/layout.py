@@ -83,6 +83,8 @@ class Telescope:
     cuts: Cuts = Cuts()
     #: the lowest, the usual and the highest pixel noise that a model was trained for, in p.e.
     noise: tuple[float, ...] = (1.0, 1.0, 1.0)
+    #: in a layout that is matched to a model: the index of its like in the model's
+    trained_as: int = 0
 
 
 class LayoutArrays(NamedTuple):

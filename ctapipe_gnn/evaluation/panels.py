@@ -7,13 +7,18 @@ from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..nights.changes import DEAD_NOISE
 from . import plots
 from .binning import log_bins
 from .classification import MIN_SHOWERS, curve, in_range
+from .nights import Camera
 from .report import Report
 
 Panels = Iterator[tuple[str, Axes]]
 """Plots, each with its caption."""
+
+MAX_MAPPED = 40
+"""Cameras beyond this many get no maps, which would make the page large."""
 
 _CLASS_LABELS = {"size": "Size / p.e.", "energy": "Reconstructed energy / TeV"}
 _FIGURES = {
@@ -104,6 +109,19 @@ def observed_panels(report: Report) -> Panels:
         caption = each.name[0].upper() + each.name[1:]
         ax.set_xlabel(caption + unit, parse_math=False)
         yield caption, ax
+
+
+def camera_panels(camera: Camera) -> Panels:
+    """Maps of noise and dead pixels: observed, and simulated before and after matching."""
+    states = {"Observed": camera.observed.state, "Simulated": camera.simulated}
+    states |= {"Simulated, after matching": camera.matched} if camera.matched else {}
+    positions, noises = camera.pixel_positions(), [state["noise"] for state in states.values()]
+    for caption, state in states.items() if np.isfinite(noises).all() else ():
+        ax = Figure(figsize=(4.4, 3.5)).add_axes((0.02, 0.02, 0.9, 0.96))
+        noise, is_dead = state["noise"] * state.pixels["noise"], state.pixels["noise"] < DEAD_NOISE
+        limits = 0.8 * min(noises), 2.5 * max(noises)
+        plots.plot_noise_map(positions, np.where(is_dead, np.nan, noise), limits, ax)
+        yield f"{caption}: noise, and dead pixels in red", ax
 
 
 def _axes() -> Axes:

@@ -7,10 +7,14 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 from matplotlib.container import Container
 from numpy.typing import ArrayLike
 
 from .metrics import Roc, quality_factor
+
+#: In squared points: what the dots of a camera map cover together.
+_MAP_AREA = 42_000
 
 
 def plot_roc(curves: Mapping[str, Roc], ax: Axes | None = None) -> Axes:
@@ -128,6 +132,22 @@ def plot_by_multiplicity(tables: Mapping[str, Table], column: str, ax: Axes | No
         ax.set_xticks(range(len(table)), [multiplicity_label(r["low"], r["high"]) for r in table])
     ax.set(xlabel="Triggered telescopes", ylabel=column, xmargin=0.15)
     return _finish(ax, drawn)
+
+
+def plot_noise_map(
+    positions: np.ndarray, noise: np.ndarray, limits: tuple[float, float], ax: Axes | None = None
+) -> Axes:
+    """A camera's pixels, with ``positions`` as (2, n), coloured by their noise; red for NaN."""
+    ax = ax or plt.gca()
+    colours = plt.get_cmap("viridis").with_extremes(bad="red")
+    style: dict = dict(cmap=colours, plotnonfinite=True, linewidths=0, rasterized=True)
+    dots = ax.scatter(positions[0], positions[1], s=_MAP_AREA / len(noise), c=noise, norm=LogNorm(*limits), **style)
+    ax.figure.colorbar(
+        dots, ax=ax, label="Noise / p.e.", format="%.1f"
+    ).ax.yaxis.set_minor_formatter("{x:.1f}")
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    return ax
 
 
 def multiplicity_label(low: float, high: float) -> str:

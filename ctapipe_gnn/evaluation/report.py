@@ -13,7 +13,7 @@ from astropy.table import Table, vstack
 from .. import __version__
 from ..core.files import PathLike, atomic_output, find_files
 from ..errors import InputError, MismatchWarning
-from . import classification, mismatch, sample
+from . import classification, mismatch, nights, sample
 from .events import check_one_model, prefixes_with, read_events
 from .options import Options
 from .resolution import resolution_figures
@@ -41,6 +41,14 @@ class Report:
     """The columns in which the two classes should look alike."""
     comparisons: list[mismatch.Comparison] = field(default_factory=list)
     """Simulation against data."""
+    cameras: list[nights.Camera] = field(default_factory=list)
+    """The same for the state of each observed run's cameras."""
+
+    @property
+    def differences(self) -> list[str]:
+        """The quantities in which the observed runs differ from the simulation."""
+        tables = [self.tables[name] for name in ("cameras", "observed") if name in self.tables]
+        return list(dict.fromkeys(n for t in tables for n in t["quantity"][t["mismatch"]].tolist()))
 
 
 def evaluate(
@@ -181,7 +189,13 @@ def _compare_with_data(report: Report, protons: Table, observed: Table) -> None:
     protons, pointing = mismatch.at_same_pointing(protons, observed, report.notes)
     simulated = [report.files["background"][index] for index in np.unique(protons["file"])]
     runs = [report.files["observed"][index] for index in np.unique(observed["file"])]
-    nodes = mismatch.compare_nodes(simulated, runs, report.options, report.notes)
+    report.cameras = nights.compare_cameras(simulated, runs, report.classifiers)
+    # Where no model has measured the cameras, the images' features tell at least that they differ.
+    nodes = (
+        []
+        if report.cameras
+        else mismatch.compare_nodes(simulated, runs, report.options, report.notes)
+    )
     events = mismatch.compare_events(protons, observed, report.classifiers, report.notes)
     # Both can give the noise; the DL2 column covers more events.
     names = {comparison.name for comparison in events}
@@ -192,8 +206,10 @@ def _compare_with_data(report: Report, protons: Table, observed: Table) -> None:
                 f"The observed {name} is left out: both samples need a GNN's columns or {source}."
             )
     if report.comparisons:
-        report.tables["observed"] = table = Table([each.figures() for each in report.comparisons])
-        if table["mismatch"].any():
-            differing = ", ".join(table["quantity"][table["mismatch"]])
-            message = f"The observed runs differ from the simulated protons in: {differing}."
-            warnings.warn(message, MismatchWarning, stacklevel=3)
+        report.tables["observed"] = Table([each.figures() for each in report.comparisons])
+    if report.cameras:
+        report.tables["cameras"] = nights.camera_figures(report.cameras)
+    if report.differences:
+        differing = ", ".join(report.differences)
+        message = f"The observed runs differ from the simulated protons in: {differing}."
+        warnings.warn(message, MismatchWarning, stacklevel=3)

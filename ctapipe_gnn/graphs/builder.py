@@ -118,6 +118,7 @@ class GraphBuilder:
 
     def inspect(self, events: Events) -> Inspected:
         """Clean the images and apply the event selection."""
+        events = events.without_calibration_images()
         if self.mono:
             events = events.as_mono()
         cleaned = clean(events, self.cleaning)

@@ -100,7 +100,12 @@ SILENT_FEATURES = tuple(
         ("silent_near_core", "cube root of the silent telescopes about {} m from the core"),
     )
 )
-IMAGE_FEATURES = SHAPE_FEATURES + HALO_FEATURES + SILENT_FEATURES
+#: Measured on the run, and 0 within the training's conditions.
+NIGHT_FEATURES = _table(
+    ("blur", "", "share of the light that lands in a neighbouring pixel, beyond the training's"),
+    ("afterpulses", "0.001", "root of the share of pixels with a further afterpulse"),
+)
+IMAGE_FEATURES = SHAPE_FEATURES + HALO_FEATURES + SILENT_FEATURES + NIGHT_FEATURES
 
 PAIR_FEATURES = _table(
     ("is_other", "", "1 for another image, 0 for the image itself"),

@@ -13,6 +13,7 @@ from .cleaning import BEYOND
 from .features import (
     IMAGE_FEATURES,
     LATTICE_NAMES,
+    NIGHT_FEATURES,
     SHAPE_FEATURES,
     FeatureNames,
     columns,
@@ -72,6 +73,7 @@ class LatticeGraphBuilder(GraphBuilder):
             _describe_shapes(layout, shapes, graph_ptr, wanted.sky_axes).view(np.float32),
             chosen.halo,
             np.cbrt(related.silent),
+            _describe_night(events.night, wanted.images).view(np.float32),
         ]
         images = np.hstack([part.reshape(len(shapes), -1) for part in parts]).view(_IMAGE_ROW)
         per_graph = dict(
@@ -89,6 +91,14 @@ class LatticeGraphBuilder(GraphBuilder):
             wanted.noise_ratio,
             per_graph,
         )
+
+
+def _describe_night(night: np.ndarray | None, images: np.ndarray) -> np.ndarray:
+    rows = np.zeros(len(images), record_of(NIGHT_FEATURES))
+    if night is not None:
+        rows["blur"] = night["blur"][images]
+        rows["afterpulses"] = np.sqrt(1000 * night["afterpulses"][images])
+    return rows
 
 
 @kernel

@@ -50,6 +50,7 @@ def layout_for(
         shift = np.median(offsets, axis=0)
 
     matched: list[tuple[Telescope, Telescope]] = []
+    index_of = {telescope: n for n, telescope in enumerate(model.layout.telescopes)}
     for telescope in found.telescopes:
         known, ignored = nearest(telescope, model.layout), nearest(telescope, model.ignored)
         in_place = known is not None and distance(telescope, known) <= _SAME_PLACE_M
@@ -67,7 +68,8 @@ def layout_for(
             )
         alike = tuple(each for each in model.layout.types if not differs(telescope.type, each))
         own = described(telescope.type, alike)
-        matched.append((known, replace(telescope, type=own, cuts=known.cuts, noise=known.noise)))
+        learnt = dict(cuts=known.cuts, noise=known.noise, trained_as=index_of[known])
+        matched.append((known, replace(telescope, type=own, **learnt)))  # type: ignore[arg-type]
 
     if model.has_fixed_telescopes:
         return _in_slots(model, matched)

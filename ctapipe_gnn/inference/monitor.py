@@ -1,7 +1,7 @@
 """Finding the events that lie outside what a model was trained for.
 
-Each verdict rests on the event and those before it in its run. So it is the same in the tool and in
-the stage, whatever the size of a chunk. The measurements are in ``docs/applying.md``.
+Each verdict rests on the event, those before it in its run, and the state measured for its period.
+So it is the same whatever the size of a chunk. The measurements are in ``docs/applying.md``.
 """
 
 import json
@@ -19,6 +19,7 @@ from ..graphs.selection import CUTS, count_cuts, describe_cuts
 from ..io.calibrating import calibration_difference
 from ..model import Model
 from .cameras import CameraMonitor
+from .treatment import Treatment
 
 OVERRIDE = "--allow-mismatch (in Python and the stage: allow_mismatch) scores them all the same"
 #: The default network interpolates between zenith angles as far apart as 20 and 40 deg.
@@ -52,7 +53,7 @@ class DataMonitor:
         self._messages: dict[str, str] = {}
         self._reported: set[str] = set()
 
-    def judge(self, inspected: Inspected) -> Verdict:
+    def judge(self, inspected: Inspected, treatment: Treatment) -> Verdict:
         """Of the next events."""
         events, selected = inspected.events, inspected.selection.passed
         self._cuts += count_cuts(inspected.selection.failed_cut)
@@ -61,6 +62,9 @@ class DataMonitor:
             return Verdict(selected, outside)
         images = inspected.images_of(selected)
         causes = self._cameras(inspected, images, self._messages)
+        if treatment.beyond[images].any():
+            causes["night"] = treatment.beyond[images]
+            self._messages.setdefault("night", treatment.complaint)
         causes |= self._of_pointing(events.pointing[images])
         if self._model.has_fixed_telescopes:
             causes |= self._of_array(inspected, images)

@@ -10,29 +10,33 @@ from typing import Any, NamedTuple
 
 import tables
 
-from ..applying import apply_file
+from ..applying import apply_file, by_prefix
 from ..core.files import check_input, remove_leftovers
 from ..core.hardware import choose_device
 from ..core.parallel import available_cores
 from ..core.workers import Killed, map_on_processes, worth_processes
 from ..errors import InputError, MismatchWarning
-from ..io.dl2 import JOB_ATTRIBUTE, MODEL_ATTRIBUTE
+from ..io.dl2 import JOB_ATTRIBUTE
+from ..model import Model
 from ..model_file import load_model
+from ..nights.night_file import load_night
 from .signature import job_signature
 
 #: The options of `apply_file` that `job_signature` takes.
 _DECIDING = (
     "config",
-    "prefix",
     "write_images",
     "output_format",
     "allowed_tels",
     "precision",
     "allow_mismatch",
+    "night",
 )
 _SUFFIXES = re.compile(r"(\.(dl[12][ab]?|h5|hdf5|simtel|simhess|zst|gz|fits|fz))+$", re.IGNORECASE)
 # HDF5 is not safe on threads, and a Dask worker may run several tasks in one process.
 _ONE_FILE_AT_A_TIME = threading.Lock()
+#: The models, the input and the output.
+_Job = tuple[list[Path], Path, Path]
 
 
 class Outcome(NamedTuple):
@@ -59,7 +63,7 @@ def output_names(inputs: Sequence[Path], folder: Path, output_format: str) -> li
 
 
 def apply_files(
-    model: Path,
+    models: Sequence[Path],
     inputs: Sequence[Path],
     folder: Path,
     n_jobs: int | None = None,
@@ -70,9 +74,12 @@ def apply_files(
 
     ``options`` has at least those that `job_signature` takes, with a checked ``config``.
     """
-    load_model(model)  # a bad model is one message, not one for each file
+    # A bad model or night is one message, not one for each file.
+    for model in by_prefix(models, options["prefix"]).values():
+        load_model(model)
+    options["night"] = options["night"] and load_night(options["night"])
     jobs = [
-        (model.absolute(), path.absolute(), output.absolute())
+        ([model.absolute() for model in models], path.absolute(), output.absolute())
         for path, output in zip(inputs, output_names(inputs, folder, options["output_format"]))
     ]
     if scheduler:
@@ -90,9 +97,7 @@ def apply_files(
         yield result
 
 
-def _on_cluster(
-    address: str, jobs: list[tuple[Path, Path, Path]], options: dict[str, Any]
-) -> Iterator[Outcome]:
+def _on_cluster(address: str, jobs: list[_Job], options: dict[str, Any]) -> Iterator[Outcome]:
     try:
         from distributed import Client, as_completed
     except ImportError as error:
@@ -107,22 +112,22 @@ def _on_cluster(
                 yield Outcome(path, output, "failed", [f"'{path}': its worker failed: {crash!r}"])
 
 
-def _on_worker(model: Path, input: Path, output: Path, options: dict[str, Any]) -> Outcome:
+def _on_worker(models: list[Path], input: Path, output: Path, options: dict[str, Any]) -> Outcome:
     from distributed import get_worker
 
     with _ONE_FILE_AT_A_TIME:
         n_threads = get_worker().state.nthreads
-        return _apply_one((model, input, output), dict(options, n_threads=n_threads))
+        return _apply_one((models, input, output), dict(options, n_threads=n_threads))
 
 
-def _apply_one(job: tuple[Path, Path, Path], options: dict[str, Any]) -> Outcome:
-    model, input, output = job
+def _apply_one(job: _Job, options: dict[str, Any]) -> Outcome:
+    models, input, output = job
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MismatchWarning)
         try:
-            loaded = load_model(model)
+            loaded = list(map(load_model, models))
             if not options.get("overwrite") and output.exists():
-                _check_finished(input, output, loaded.checksum, options)
+                _check_finished(input, output, by_prefix(loaded, options["prefix"]), options)
                 return Outcome(input, output, "skipped", [])
             apply_file(loaded, input, output, **options)
         except Exception as error:  # whatever one file does, the others go on
@@ -132,15 +137,16 @@ def _apply_one(job: tuple[Path, Path, Path], options: dict[str, Any]) -> Outcome
     return Outcome(input, output, "written", notes)
 
 
-def _check_finished(input: Path, output: Path, checksum: str, options: dict[str, Any]) -> None:
+def _check_finished(
+    input: Path, output: Path, models: dict[str, Model], options: dict[str, Any]
+) -> None:
     """Outputs are whole or absent, so it is enough that this very job wrote it."""
     check_input(input)
-    signature = job_signature(input, **{name: options[name] for name in _DECIDING})
+    signature = job_signature(input, models=models, **{name: options[name] for name in _DECIDING})
     if tables.is_hdf5_file(str(output)):
         with tables.open_file(str(output)) as file:
             for table in file.walk_nodes("/dl2", "Table") if "/dl2" in file else ():
-                stated = [getattr(table.attrs, key, "") for key in (MODEL_ATTRIBUTE, JOB_ATTRIBUTE)]
-                if stated == [checksum, signature]:
+                if getattr(table.attrs, JOB_ATTRIBUTE, "") == signature:
                     return
     raise InputError(
         f"The output '{output}' exists, but from another input, model, option or release. Choose "

@@ -1,11 +1,14 @@
-"""What the stage can learn from the ctapipe-process that it runs in, before the first event."""
+"""What the stage can learn from the ctapipe-process that it runs in."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 from weakref import finalize
 
+import numpy as np
 from ctapipe.io import DataLevel, HDF5EventSource
 
+from ..data.events import Events
 from ..errors import InputError
 from ..io.calibrating import describe_processing
 from ..io.faults import naming, reading
@@ -13,7 +16,32 @@ from ..io.layouts.dl1 import DL1Reader
 from ..io.monitoring import open_monitoring
 from ..io.reader import no_images
 from ..io.streams import FileStream, Stream
+from ..nights.periods import Measured, with_periods
+from ..nights.state import Period
 from ..scorer import Scorer
+from .treatment import Treatment
+
+
+class Treatments:
+    """Of each event of a stream. A DL1 file is measured ahead through a reader of its own."""
+
+    def __init__(self, scorer: Scorer, stream: Stream):
+        self._planner, self._stream = scorer.planner, stream
+        self._ahead: Iterator[Measured] | None = None
+        if isinstance(stream, FileStream) and self._planner.meter is not None:
+            self._ahead = with_periods(stream.reader.chunks(scorer.layout), self._planner.meter)
+        self._periods: list[Period] = []
+        self._end = 0
+
+    def __call__(self, event: Events) -> Treatment:
+        """Of the event that was last extracted."""
+        if self._ahead is None or not isinstance(self._stream, FileStream):
+            return self._planner.of_stream(event)
+        while self._stream.row >= self._end:
+            _, periods, period = next(self._ahead)
+            self._periods, self._end = [periods[n] for n in period], self._end + len(period)
+        own = self._periods[self._stream.row - self._end]
+        return self._planner.of_file(event, [own], np.zeros(1, np.int64))
 
 
 def stream_for(scorer: Scorer, tool: Any) -> Stream:

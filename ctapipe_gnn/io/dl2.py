@@ -25,8 +25,8 @@ from .header import mark_as_dl2
 from .reader import Batches, Columns
 from .rows import Rows
 
-#: Attributes of the tables: the model's checksum, and `inference.signature.job_signature`.
-MODEL_ATTRIBUTE, JOB_ATTRIBUTE = "GNN_MODEL_SHA256", "GNN_JOB"
+#: Attributes of the tables: the checksums of model and night, and `signature.job_signature`.
+MODEL_ATTRIBUTE, NIGHT_ATTRIBUTE, JOB_ATTRIBUTE = "GNN_MODEL_SHA256", "GNN_NIGHT_SHA256", "GNN_JOB"
 LSTCHAIN_IMAGES = "/dl1/event/telescope/image"
 
 

@@ -114,6 +114,12 @@ def is_shower(event_type: Any) -> Any:
     return event_type > EventType.OTHER_CALIBRATION.value
 
 
+def set_event_types(records: Any, event_type: Any) -> None:
+    """Of one `events.RECORD`, or of many."""
+    records["is_shower"] = is_shower(event_type)
+    records["is_pedestal"] = event_type == EventType.SKY_PEDESTAL.value
+
+
 def no_images() -> InputError:
     return InputError(
         "It holds no camera images, and the networks need them. Produce it again with "

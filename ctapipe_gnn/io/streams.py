@@ -18,7 +18,7 @@ from ..data.events import RECORD, Events, blank_records
 from ..data.layout import Layout
 from ..errors import InputError, MismatchWarning
 from .pointing import block_track, read_drive_log
-from .reader import TRUTH, is_shower, no_images
+from .reader import TRUTH, no_images, set_event_types
 from .table_reader import TableReader
 from .tracks import Fixed, Track, checked, to_seconds
 
@@ -56,16 +56,20 @@ class Stream:
         # Hand-made events often have images and no trigger information.
         heard = {*(() if triggered is None else triggered), *event.dl1.tel}
         silent, images = np.array([tel_id not in heard for tel_id in self._tel_ids]), []
-        if not record["is_shower"]:
+        self._advance(record)
+        if record["is_shower"]:
+            if event.dl1.tel and all(camera.image is None for camera in event.dl1.tel.values()):
+                raise no_images()
+            silent &= ~self._switched_off(record, ~silent)
+        elif not record["is_pedestal"]:
             return Extract(record, silent, [])
-        if event.dl1.tel and all(camera.image is None for camera in event.dl1.tel.values()):
-            raise no_images()
-        silent &= ~self._switched_off(record, ~silent)
         for index, tel_id in enumerate(self._tel_ids):
             if (camera := event.dl1.tel.get(tel_id)) is None or camera.image is None:
                 continue
             charge = np.array(camera.image, np.float32)
             if charge.shape != (self.layout.n_pixels[index],):
+                if record["is_pedestal"]:  # interleaved ones may keep both gains
+                    continue
                 raise InputError(
                     f"Telescope {tel_id} has an image of shape {charge.shape} for a camera of "
                     f"{self.layout.n_pixels[index]} pixels. Calibrate with gain selection."
@@ -105,6 +109,9 @@ class Stream:
             return alt, az
         return _at_time_of(event, self._block(event.index.obs_id))
 
+    def _advance(self, record: np.void) -> None:
+        """Told of each event first."""
+
     def _find_block(self, obs_id: int) -> Track:
         if self._source is None or (block := self._source.observation_blocks.get(obs_id)) is None:
             return Fixed()
@@ -137,16 +144,20 @@ class FileStream(Stream):
 
     def __init__(self, layout: Layout, reader: TableReader):
         super().__init__(layout)
-        self._reader, self._off, self._row = reader, reader.off_bits(layout), 0
+        self.reader, self._off = reader, reader.off_bits(layout)
+        #: of the latest event, in the file
+        self.row = 0
+
+    def _advance(self, record: np.void) -> None:
+        records, ids = self.reader.records, ("obs_id", "event_id")
+        while any(records[name][self.row] != record[name] for name in ids):  # some are skipped
+            self.row += 1
 
     def _switched_off(self, record: np.void, triggered: np.ndarray) -> np.ndarray:
-        records, ids = self._reader.records, ("obs_id", "event_id")
-        while any(records[name][self._row] != record[name] for name in ids):  # some are skipped
-            self._row += 1
-        return np.unpackbits(self._off[self._row], count=len(triggered)).view(bool)
+        return np.unpackbits(self._off[self.row], count=len(triggered)).view(bool)
 
     def pointing(self, event: ArrayEventContainer, tel_id: int) -> tuple[float, float]:
-        [[alt, az]] = self._reader.pointing(tel_id, np.array([self._row]))
+        [[alt, az]] = self.reader.pointing(tel_id, np.array([self.row]))
         return alt, az
 
 
@@ -159,7 +170,7 @@ def _record_of(event: ArrayEventContainer) -> np.void:
     record: Any = blank_records(1)[0]
     record["obs_id"] = int(event.index.obs_id) % 2**64
     record["event_id"] = int(event.index.event_id) % 2**64
-    record["is_shower"] = is_shower(event.trigger.event_type.value)
+    set_event_types(record, event.trigger.event_type.value)
     if event.simulation is not None and (shower := event.simulation.shower) is not None:
         for name, (field, unit) in TRUTH.items():
             if shower[name] is not None:

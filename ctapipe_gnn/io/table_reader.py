@@ -159,8 +159,8 @@ class TableReader(Reader):
         silent &= ~np.unpackbits(off[part], 1, len(layout)).view(bool)
         image_ptr = pointers(has_image.sum(axis=1))
         events = Events(layout, records, silent, image_ptr, telescope, pointing, *pixels.values())
-        if (of_calibration := ~records["is_shower"][event]).any():
-            events = events.without_images(of_calibration)
+        if (is_idle := ~(records["is_shower"] | records["is_pedestal"])[event]).any():
+            events = events.without_images(is_idle)
         return Chunk(events, triggered)
 
 

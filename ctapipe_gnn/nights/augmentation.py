@@ -1,26 +1,31 @@
-"""Other nights, made from the training images before they are cleaned."""
+"""Random nights for training: imposed on the images, and then mended as a measured one is."""
 
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..config.settings import AugmentationSettings
-from ..core.compiled import kernel
-from ..data.events import Events, Images
-from ..graphs.cleaning import BLANK_SHARE
+from ..data.events import Events
+from ..data.layout import TelescopeType
+from .changes import DEAD_NOISE, Changes, lost_share, roughness, unchanged_cameras, unchanged_pixels
+from .imposing import impose
 
-# Reading random numbers from tables, at a random offset, is many times faster than drawing them.
-_TABLE = 2**14
-_SKY_LEVELS_PE = np.concatenate([[0.0], np.geomspace(0.03, 300, 63)])
-_SINGLE_PE_SPREAD = 0.4
 #: The largest chance for each telescope of an event to be absent.
 _MAX_ABSENT = 0.6
+#: The telescopes of an event share its night, each within this relative spread.
+_OWN_SPREAD = 0.15
+#: The images of a batch share this many faulty cameras of each type.
+_N_CAMERAS = 8
+#: A star multiplies its pixel's variance by up to this, and its neighbours get this share of that.
+_BRIGHTEST_STAR, _STAR_HALO = 30, 0.1
+_PATCH_PIXELS = 12
 
 
 class Augmented(NamedTuple):
     events: Events
+    #: what scoring would know of the night, and mend; None for no night
+    known: Changes | None
     #: for each event, the share of the shower's light that is left
     light: np.ndarray
     mirrored: np.ndarray
@@ -29,92 +34,97 @@ class Augmented(NamedTuple):
 def augment(
     events: Events,
     noise: np.ndarray,
+    pedestal: np.ndarray,
     settings: AugmentationSettings,
     rng: np.random.Generator,
     extreme: bool = False,
 ) -> Augmented:
-    """Add sky noise, dim, kill pixels, remove telescopes. Overwrites the pixels of ``events``."""
-    n, event, n_images = len(events), events.event_of_image, len(events.telescope)
+    """Give each event a night, remove telescopes, and mirror. Overwrites the pixels of ``events``.
 
-    def sometimes(usual: float, limit: float) -> np.ndarray:
-        way = np.ones(n) if extreme else rng.random(n) * (rng.random(n) < settings.share)
-        return usual + (limit - usual) * way
+    ``noise`` and ``pedestal`` are those of each image. ``extreme`` gives all events the limits
+    of sky, blur, afterpulses and light.
+    """
+    n, event = len(events), events.event_of_image
 
-    noise_factor = sometimes(1, settings.max_noise_factor)[event]
-    efficiency, dead = sometimes(1, settings.min_efficiency), sometimes(0, settings.max_dead_share)
-    # Dimming an image dims its noise too, which the sky does not do.
-    sky = (noise_factor - efficiency[event] ** 2) * noise**2
-    tables = _random_tables()
-    _change_pixels(
-        events.images,
-        np.column_stack(
-            [
-                noise,
-                noise_factor,
-                efficiency[event],
-                dead[event],
-                np.exp(settings.gain_spread * rng.standard_normal(n_images)),
-            ]
-        ).astype(np.float32),
-        np.searchsorted(_SKY_LEVELS_PE, sky, "right") - 1,
-        rng.integers(0, _TABLE, (n_images, 4)),
-        *tables,
+    def way_of_event() -> np.ndarray:
+        return np.ones(n) if extreme else rng.random(n) * (rng.random(n) < settings.share)
+
+    def sometimes(limit: float) -> np.ndarray:
+        """For each image, a value from 0 to the limit."""
+        own = rng.normal(1, _OWN_SPREAD * (not extreme), len(event))
+        return limit * np.clip(way_of_event()[event] * own, 0, 1)
+
+    cameras = unchanged_cameras(len(event))
+    cameras["noise"], more_sky = np.maximum(noise, 0.1), sometimes(settings.max_noise_factor - 1)
+    # Where the extractor is biased, it is so in step with the noise.
+    cameras["sky"], cameras["bias"] = more_sky * noise**2, (np.sqrt(1 + more_sky) - 1) * pedestal
+    cameras["blur"] = sometimes(settings.max_blur)
+    cameras["afterpulses"] = sometimes(np.sqrt(settings.max_afterpulses)) ** 2
+    light = 1 - (1 - settings.min_efficiency) * way_of_event()
+    cameras["light"] = light[event]
+    cameras["scale"] = np.exp(rng.normal(0, settings.gain_spread, len(event)))
+    pixels = _add_faults(events, cameras, settings, rng)
+    impose(
+        events, Changes(cameras, pixels), pedestal, rng.integers(2**63, size=len(event), dtype="u8")
     )
+    # These spreads stand for what a measurement leaves.
+    pixels["gain"], pixels["delay"] = 1, 0
 
     absent_share = rng.random(n) * _MAX_ABSENT * (rng.random(n) < settings.absent_share)
     absent = rng.random(events.silent.shape) < absent_share[:, None]
     if absent.any():
-        events = events.without_images(absent[event, events.telescope])
+        is_gone = absent[event, events.telescope]
+        events, cameras = events.without_images(is_gone), cameras[~is_gone]
         events = replace(events, silent=events.silent & ~absent)
-    return Augmented(events, efficiency * (1 - dead), (rng.random(n) < 0.5) & settings.mirror)
-
-
-@cache
-def _random_tables() -> tuple[np.ndarray, ...]:
-    """Pedestal-subtracted sky noise at each level, normal numbers and uniform numbers."""
-    rng, size = np.random.default_rng(0), 2 * _TABLE
-    photons = rng.poisson(_SKY_LEVELS_PE[:, None], (len(_SKY_LEVELS_PE), size))
-    sky = rng.normal(photons, _SINGLE_PE_SPREAD * np.sqrt(photons)) - _SKY_LEVELS_PE[:, None]
-    return tuple(
-        table.astype(np.float32) for table in (sky, rng.normal(size=size), rng.random(size))
+    return Augmented(
+        events, Changes(cameras, pixels), light, (rng.random(n) < 0.5) & settings.mirror
     )
 
 
-@kernel
-def _change_pixels(
-    images: Images,
-    conditions: np.ndarray,
-    sky_level: np.ndarray,
-    offsets: np.ndarray,
-    sky: np.ndarray,
-    normal: np.ndarray,
-    uniform: np.ndarray,
-) -> None:
-    zero, one = np.float32(0), np.float32(1)
-    for image in range(len(sky_level)):
-        noise, noise_factor, efficiency, dead, gain = conditions[image]
-        new_noise = max(noise, np.float32(0.1)) * np.sqrt(noise_factor)
-        pixels = images.charge[images.ptr[image] : images.ptr[image + 1]]
-        is_reduced = np.count_nonzero(pixels) < (1 - BLANK_SHARE) * len(pixels)
-        takeover = one - efficiency / np.sqrt(noise_factor)
-        for start in range(images.ptr[image], images.ptr[image + 1], _TABLE):
-            stop = min(start + _TABLE, images.ptr[image + 1])
-            charge, time = images.charge[start:stop], images.time[start:stop]
-            added, thinning = (
-                sky[sky_level[image], offsets[image, 0] :],
-                normal[offsets[image, 1] :],
-            )
-            for_dead, for_time = uniform[offsets[image, 2] :], uniform[offsets[image, 3] :]
-            if takeover > 0:
-                for pixel in range(len(charge)):
-                    # A faint pulse may lose its peak time to the noise: take a far pixel's.
-                    if for_time[pixel] * (one + (charge[pixel] / new_noise) ** 2) < takeover:
-                        other = pixel + len(time) // 2
-                        time[pixel] = time[other - len(time) * (other >= len(time))]
-            for pixel in range(len(charge)):
-                lost = np.sqrt(efficiency * (one - efficiency) * max(charge[pixel] - noise, zero))
-                changed = gain * (
-                    efficiency * charge[pixel] + lost * thinning[pixel] + added[pixel]
-                )
-                is_dropped = is_reduced & (charge[pixel] == 0)  # such a pixel sees no sky either
-                charge[pixel] = zero if is_dropped | (for_dead[pixel] < dead) else changed
+def _add_faults(
+    events: Events, cameras: np.ndarray, settings: AugmentationSettings, rng: np.random.Generator
+) -> np.ndarray:
+    """The pixels of some faulty cameras, to which the rows of ``cameras`` are made to point."""
+    is_faulty = (rng.random(len(events)) < settings.share)[events.event_of_image]
+    type_index, parts = events.layout.type_index[events.telescope], [unchanged_pixels(0)]
+    for number in np.unique(type_index[is_faulty]):
+        pixels = _faulty_pixels(events.layout.types[number], settings, rng)
+        images = np.flatnonzero(is_faulty & (type_index == number))
+        chosen = rng.integers(len(pixels), size=len(images))
+        cameras["first_pixel"][images] = sum(map(len, parts)) + chosen * pixels.shape[1]
+        cameras["lost"][images] = lost_share(pixels["noise"])[chosen]
+        spreads = (pixels[name].std(axis=1) for name in ("gain", "delay"))
+        cameras["roughness"][images] = roughness(*spreads)[chosen]
+        parts.append(pixels.ravel())
+    return np.concatenate(parts)
+
+
+def _faulty_pixels(
+    tel_type: TelescopeType, settings: AugmentationSettings, rng: np.random.Generator
+) -> np.ndarray:
+    """(`_N_CAMERAS`, n_pixels) of `changes.PIXEL`."""
+    shape = _N_CAMERAS, len(tel_type.pixels)
+
+    def up_to(limit: float) -> np.ndarray:
+        return limit * rng.random((_N_CAMERAS, 1)) * (rng.random((_N_CAMERAS, 1)) < settings.share)
+
+    def of_neighbours(values: np.ndarray) -> np.ndarray:
+        return (values[:, tel_type.neighbours] * (tel_type.neighbours >= 0)).sum(axis=2)
+
+    pixels = unchanged_pixels(shape[0] * shape[1]).reshape(shape)
+    pixels["gain"] = np.exp(up_to(settings.pixel_gain_spread) * rng.standard_normal(shape))
+    pixels["delay"] = up_to(settings.pixel_time_spread_ns) * rng.standard_normal(shape)
+    stars = (rng.random(shape) < up_to(settings.max_star_share)) * _BRIGHTEST_STAR ** rng.random(
+        shape
+    )
+    pixels["noise"] = np.sqrt(1 + stars + _STAR_HALO * of_neighbours(stars))
+
+    # Pixels die alone, or a module at a time.
+    dead_share, in_patches = up_to(settings.max_dead_share), rng.random((_N_CAMERAS, 1))
+    centres = rng.random(shape) < dead_share * in_patches / _PATCH_PIXELS
+    is_dead = centres | (of_neighbours(centres) > 0)
+    is_dead |= (of_neighbours(is_dead) > 1) | (rng.random(shape) < dead_share * (1 - in_patches))
+    pixels["noise"] = np.where(
+        is_dead, DEAD_NOISE / 2 * (rng.random((_N_CAMERAS, 1)) < 0.5), pixels["noise"]
+    )
+    return pixels

@@ -31,8 +31,8 @@ class ApplyGNNTool(GNNTool):
     ctapipe-apply-gnn --model model.safetensors --input dl1/ --output-dir dl2/
     """
 
-    model_path = traits.Path(
-        default_value=None, allow_none=True, help="The model, from ctapipe-train-gnn."
+    model_path = traits.List(
+        CUnicode(), help="The model, from ctapipe-train-gnn; or several, each with its prefix."
     ).tag(config=True)
     inputs = traits.List(CUnicode(), help="Files, folders or patterns.").tag(config=True)
     output_path = traits.Path(
@@ -44,7 +44,12 @@ class ApplyGNNTool(GNNTool):
         file_ok=False,
         help="The folder for many inputs' DL2 files. Finished ones are skipped.",
     ).tag(config=True)
-    prefix = traits.Unicode("GNN", help="Name of the results in DL2.").tag(config=True)
+    prefix = traits.List(CUnicode(), ["GNN"], help="Name of each model's results in DL2.").tag(
+        config=True
+    )
+    night = traits.Path(
+        None, allow_none=True, help="From ctapipe-match-gnn: turn simulations into that night."
+    ).tag(config=True)
     write_images = traits.Bool(True, help="Keep the camera images in the output.").tag(config=True)
     output_format = traits.Enum(
         ["ctapipe", "lstchain"], default_value="ctapipe", help="'lstchain' needs lstchain's DL1."
@@ -82,6 +87,7 @@ class ApplyGNNTool(GNNTool):
         "output-format": "ApplyGNNTool.output_format",
         "monitoring": "ApplyGNNTool.monitoring",
         "prefix": "ApplyGNNTool.prefix",
+        "night": "ApplyGNNTool.night",
         ("t", "allowed-tels"): "ApplyGNNTool.allowed_tels",
         "chunk-size": "ApplyGNNTool.chunk_size",
         "device": "ApplyGNNTool.device",
@@ -101,10 +107,11 @@ class ApplyGNNTool(GNNTool):
     ]
 
     def prepare(self) -> None:
-        if self.model_path is None or not self.inputs:
+        if not self.model_path or not self.inputs:
             raise InputError("Give a model with --model, and the events with --input.")
         if (self.output_path is None) == (self.output_dir is None):
             raise InputError("Give either --output for one input, or --output-dir for many.")
+        self.models = [Path(path).expanduser() for path in self.model_path]
         self.files = find_files(self.inputs)
         self.monitoring_files = [path.absolute() for path in find_files(self.monitoring)]
         if self.output_path is not None and self.output_path.is_dir():
@@ -114,25 +121,28 @@ class ApplyGNNTool(GNNTool):
         if len(self.files) > 1 or self.scheduler:
             raise InputError("Many inputs, and a scheduler, need a folder: give --output-dir.")
         check_output(
-            self.output_path, [*self.files, *self.monitoring_files, self.model_path], self.overwrite
+            self.output_path, [*self.files, *self.monitoring_files, *self.models], self.overwrite
         )
 
     def work(self) -> None:
         names = ("prefix", "write_images", "overwrite", "allowed_tels", "chunk_size", "device")
         options: dict[str, Any] = {name: getattr(self, name) for name in names}
         options.update(
-            {n: getattr(self, n) for n in ("precision", "output_format", "allow_mismatch")}
+            {n: getattr(self, n) for n in ("precision", "output_format", "allow_mismatch", "night")}
         )
         options["config"] = to_config(self.config, APPLYING, monitoring=self.monitoring_files)
         for path in self.monitoring_files:
             Provenance().add_input_file(path, role="monitoring", add_meta=False)
-        Provenance().add_input_file(self.model_path, role="GNN model", add_meta=False)
+        for path in self.models:
+            Provenance().add_input_file(path, role="GNN model", add_meta=False)
+        if self.night is not None:
+            Provenance().add_input_file(self.night, role="night", add_meta=False)
         if self.output_dir is not None:
             self._apply_many(options)
             return
         from ..applying import apply_file
 
-        n_events, n_scored = apply_file(self.model_path, self.files[0], self.output_path, **options)
+        n_events, n_scored = apply_file(self.models, self.files[0], self.output_path, **options)
         _record(self.files[0], self.output_path)
         self.report(f"Wrote {self.output_path}: {n_scored} of {n_events} events scored")
 
@@ -140,7 +150,7 @@ class ApplyGNNTool(GNNTool):
         from ..inference.production import apply_files
 
         outcomes = apply_files(
-            self.model_path, self.files, self.output_dir, self.n_jobs, self.scheduler, **options
+            self.models, self.files, self.output_dir, self.n_jobs, self.scheduler, **options
         )
         counts: Counter[str] = Counter()
         failed = []

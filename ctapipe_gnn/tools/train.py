@@ -40,6 +40,8 @@ class TrainGNNTool(GNNTool):
         "architecture": "GNNTrainer.architecture",
         "task": "GNNTrainer.tasks",
         ("t", "allowed-tels"): "GNNTrainer.allowed_tels",
+        "from": "GNNTrainer.start_from",
+        "night": "GNNTrainer.night",
         "store": "GNNTrainer.store",
         "max-epochs": "TrainingSettings.max_epochs",
         "max-time": "TrainingSettings.max_time",
@@ -68,12 +70,14 @@ class TrainGNNTool(GNNTool):
             raise InputError("Give the model's file name with --output.")
         self.trainer = GNNTrainer(parent=self)
         self.inputs = self.trainer.find_inputs(self.signal, self.background)
-        check_output(self.output_path, self.inputs, self.overwrite)
+        check_output(self.output_path, [*self.inputs, *self.trainer.other_inputs], self.overwrite)
 
     def work(self) -> None:
         for path, is_signal in self.inputs.items():
             role = "signal" if is_signal else "background"
             Provenance().add_input_file(path, role=role, add_meta=False)
+        for path in self.trainer.other_inputs:
+            Provenance().add_input_file(path, role="parent or night", add_meta=False)
         model = self.trainer(self.signal, self.background, self.output_path)
         if model is None:
             return

@@ -14,9 +14,13 @@ from ..graphs.batch import Graphs
 from ..graphs.builder import GraphBuilder, Inspected
 from ..networks import Network
 from ..nights.augmentation import Augmented, augment
+from ..nights.mending import inspect_mended
+from .one_night import TrainingNight
 from .store.dataset import Dataset, Index
 
 Targets = dict[str, np.ndarray]
+#: In training for a night, the other batches keep the model fit for other nights.
+_SHARE_OF_NIGHT = 0.75
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,18 @@ class BatchMaker:
     class_weights: tuple[float, float] = (1.0, 1.0)
     #: give every event the augmentation's most extreme conditions
     extreme: bool = False
+    #: the night that most batches are on, and all that are not augmented
+    night: TrainingNight | None = None
 
     def __call__(
         self, indices: np.ndarray, rng: np.random.Generator | None = None
     ) -> tuple[Graphs, Targets]:
         """Augmented if given ``rng``; events that then fail the selection drop out."""
         inspected, changed, index = self.inspect(indices, rng)
-        if rng is None:
+        if rng is None and (self.night is None or not inspected.selection.passed.any()):
             # These were selected before their charges were rounded for the store.
             kept = inspected.count_images(inspected.cleaned.size > 0) > 0
-        elif (kept := inspected.selection.passed).sum() < 2:
+        elif (kept := inspected.selection.passed).sum() < 2 and rng is not None:
             return self(indices)
         graphs = self.builder.build(inspected, kept, changed.mirrored)
 
@@ -47,7 +53,8 @@ class BatchMaker:
         known = is_signal & np.isfinite(truth["energy_tev"])
         alt, az = np.deg2rad([truth["alt_deg"], truth["az_deg"]], dtype=float)
         # A dimmed shower looks like one of lower energy; the true one would bias the scale.
-        log_energy = np.log(truth["energy_tev"] * changed.light[kept])
+        light = changed.light[kept] / (self.night.light if self.night else 1)
+        log_energy = np.log(truth["energy_tev"] * light)
         return graphs, dict(
             is_signal=is_signal,
             weight=np.take(self.class_weights, is_signal),
@@ -61,21 +68,20 @@ class BatchMaker:
     ) -> tuple[Inspected, Augmented, Index]:
         """Read, augment if given ``rng``, and clean."""
         (events, index), n = self.data.read(indices), len(indices)
-        changed = Augmented(events, np.ones(n), np.zeros(n, bool))
-        if rng is not None:
-            changed = augment(events, index.images["noise"], self.augmentation, rng, self.extreme)
-        return self.builder.inspect(changed.events), changed, index
+        changed = Augmented(events, None, np.ones(n), np.zeros(n, bool))
+        if self.night is not None and (rng is None or rng.random() < _SHARE_OF_NIGHT):
+            changed = self.night(events, rng, self.augmentation.mirror)
+        elif rng is not None:
+            noise, pedestal = index.images["noise"], index.images["pedestal"]
+            changed = augment(events, noise, pedestal, self.augmentation, rng, self.extreme)
+        return inspect_mended(self.builder, changed.events, changed.known), changed, index
 
     def under_sky(self, noise_factor: float) -> "BatchMaker":
         """One whose only augmentation is this factor on the noise's variance."""
-        sky = self.augmentation.replace(
-            max_noise_factor=noise_factor,
-            min_efficiency=1,
-            max_dead_share=0,
-            gain_spread=0,
-            absent_share=0,
+        sky = AugmentationSettings.none().replace(
+            max_noise_factor=noise_factor, mirror=self.augmentation.mirror
         )
-        return replace(self, augmentation=sky, extreme=True)
+        return replace(self, augmentation=sky, extreme=True, night=None)
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,13 @@ Derived = list[tuple[TelescopeType, Cuts]]
 
 
 def derive_cuts(
-    classes: Sequence[Sequence[Path]], allowed_tels: Collection[int], config: Config
+    classes: Sequence[Sequence[Path]],
+    allowed_tels: Collection[int],
+    config: Config,
+    known: Sequence[tuple[TelescopeType, Cuts]] = (),
 ) -> Derived:
     """From a few files of the first class that has the telescope: gammas light fewer pixels."""
-    derived: Derived = []
+    derived = list(known)
     for paths in classes:
         images: dict[TelescopeType, list[np.ndarray]] = {}
         for path in paths[:: -(-len(paths) // _FILES_PER_CLASS) or 1]:
@@ -54,6 +57,7 @@ def _collect(
         layout = layouts_of(reader.subarray, allowed_in(reader.subarray, allowed_tels))[0]
         wanted = {n: 0 for n, each in enumerate(layout.types) if find_cuts(each, derived) is None}
         for events, _ in islice(reader.chunks(layout), _CHUNKS_PER_FILE if wanted else 0):
+            events = events.without_calibration_images()
             for number in wanted:
                 own, rows = layout.types[number], layout.type_index[events.telescope] == number
                 starts = events.images.ptr[:-1][rows][: max(_ENOUGH_IMAGES - wanted[number], 0)]

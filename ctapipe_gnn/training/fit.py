@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from filelock import FileLock
 
@@ -19,6 +20,7 @@ from .calibration import calibrate_regression, fit_sky_correction
 from .initialisation import new_model
 from .lightning_setup import cores_per_device, make_trainer, quiet_lightning, run_trainer
 from .module import TrainingModule
+from .nights import with_correction
 from .recipe import Recipe
 from .split import split_showers
 from .store.dataset import Dataset
@@ -44,7 +46,8 @@ def fit(
     started, settings = time.monotonic() if started is None else started, recipe.training
     sample = data.sample(checks.SAMPLE_EVENTS)
     checks.check_data(data, sample, recipe)
-    split, seen_showers = split_showers(data.shower_keys(), data.is_signal, settings)
+    seen_before = recipe.parent.seen_showers if recipe.parent else np.empty(0, np.uint64)
+    split, seen_showers = split_showers(data.shower_keys(), data.is_signal, settings, seen_before)
     log.info("Events: %d to train, %d to validate, %d to test", *map(len, split))
 
     device, cores = choose_device(settings.accelerator), cores_per_device(settings)
@@ -57,7 +60,7 @@ def fit(
         quiet_lightning(),
     ):
         torch.default_generator.manual_seed(settings.seed)
-        model, maker = new_model(data, sample, recipe, split)
+        model, maker = new_model(data, sample, recipe, split, cores * (cores > 1))
         model.seen_showers = seen_showers
         del sample
         module = TrainingModule(model.network, maker, split, settings, started, n_loaders)
@@ -81,8 +84,11 @@ def _calibrate(model: Model, module: TrainingModule, device: torch.device) -> No
         raise InputError("The loss is not finite. Lower TrainingSettings.learning_rate.")
     model.network.load_state_dict(best["weights"])
     model.network.eval().to(device)
-    if "particle_type" in model.heads:
-        fit_sky_correction(model.network, module.maker, module.split.train, module.settings)
+    # A short training for one night keeps its parent's corrections, which more events went into.
+    if "particle_type" in model.heads and model.baseline and not model.baseline.correction:
+        fitted_on = model.network, module.maker, module.split.train, module.settings
+        fit_sky_correction(*fitted_on)
+        model.baseline = with_correction(model.baseline, *fitted_on)
     calibrate_regression(model, best["outputs"], best["targets"])
     model.record.update(history=module.progress.history, best_epoch=best["epoch"])
 

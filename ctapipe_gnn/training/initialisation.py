@@ -14,6 +14,9 @@ from ..model import Conditions, Model
 from ..networks import build_network, network_class
 from . import checks
 from .batches import BatchMaker, in_batches
+from .nights import new_baseline
+from .one_night import TrainingNight
+from .parent import inherited_baseline, take_weights
 from .recipe import Recipe
 from .split import Split
 from .store.dataset import Dataset, Index
@@ -32,7 +35,7 @@ _DARKER, _BRIGHTER, _OF_AUGMENTED = 0.65, 1.1, 0.93
 
 
 def new_model(
-    data: Dataset, sample: Index, recipe: Recipe, split: Split
+    data: Dataset, sample: Index, recipe: Recipe, split: Split, n_threads: int = 0
 ) -> tuple[Model, BatchMaker]:
     """The model, and what makes its batches."""
     rng, heads = np.random.default_rng(recipe.training.seed), _heads(data, sample, recipe)
@@ -40,11 +43,19 @@ def new_model(
     events = rng.permutation(split.train)
     data.layout = _with_noise_ranges(maker, np.sort(events[:_NOISE_EVENTS]), rng)
     batches = in_batches(events[:_NORMALISATION_EVENTS], _BATCH_EVENTS)
-    maker = replace(maker, builder=maker.builder.fitted(maker(rows)[0] for rows in batches))
+    if recipe.parent is None:
+        maker = replace(maker, builder=maker.builder.fitted(maker(rows)[0] for rows in batches))
 
     n_slots, features = 1 if recipe.mono else len(data.layout), maker.builder.features
     network = build_network(recipe.architecture, n_slots, heads, recipe.options, features)
     network.fit_normalisation(maker(rows, rng)[0] for rows in batches)
+    if recipe.parent is not None:
+        take_weights(network, recipe.parent.network, keeps_scales=recipe.night is not None)
+    baseline = inherited_baseline(recipe, data.layout) or new_baseline(
+        maker, split.train, recipe.training, n_threads
+    )
+    if recipe.night is not None:
+        maker = replace(maker, night=TrainingNight(recipe.night, data.layout, baseline))
     model = Model(
         architecture=recipe.architecture,
         options=recipe.options,
@@ -55,6 +66,7 @@ def new_model(
         ignored=data.ignored,
         network=network,
         conditions=_conditions(data, sample),
+        baseline=baseline,
         record=_record(data, recipe, split),
     )
     return model, maker
@@ -135,6 +147,8 @@ def _record(data: Dataset, recipe: Recipe, split: Split) -> dict:
         training=recipe.training.values(),
         augmentation=recipe.augmentation.values(),
         allow_mismatch=recipe.allow_mismatch,
+        parent=recipe.parent and recipe.parent.checksum,
+        night=recipe.night and recipe.night.checksum,
         events=dict(zip(split._fields, map(len, split))),
         cut_counts={
             "signal" if is_signal else "background": counts.tolist()

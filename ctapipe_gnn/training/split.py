@@ -17,18 +17,26 @@ class Split(NamedTuple):
 
 
 def split_showers(
-    keys: np.ndarray, is_signal: np.ndarray, settings: TrainingSettings
+    keys: np.ndarray,
+    is_signal: np.ndarray,
+    settings: TrainingSettings,
+    seen_before: np.ndarray | None = None,
 ) -> tuple[Split, np.ndarray]:
     """Deal out the showers (`events.shower_keys`) of each class, in the order of a seeded hash.
 
     With very few showers, training is served first, then validation, then the test. Also returns
-    the sorted keys of the training and validation showers.
+    the sorted keys of the training and validation showers. Those that a parent model has
+    ``seen_before`` are among them, and so never in the test.
     """
     salt, part = scramble(np.array([settings.seed], np.uint64)), np.zeros(len(keys), np.int8)
     for members in (is_signal, ~is_signal):
         part[members] = _deal(scramble(keys[members] ^ salt), settings)
+    seen = keys[part < 2]
+    if seen_before is not None and len(seen_before):
+        part[(part == 2) & np.isin(keys, seen_before)] = 0
+        seen = np.concatenate([seen, seen_before])
     indices = np.arange(len(keys), dtype=np.int32)
-    return Split(*(indices[part == number] for number in range(3))), _distinct(keys[part < 2])
+    return Split(*(indices[part == number] for number in range(3))), _distinct(seen)
 
 
 def _deal(lots: np.ndarray, settings: TrainingSettings) -> np.ndarray:

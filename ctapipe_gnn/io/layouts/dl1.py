@@ -18,7 +18,7 @@ from ..header import check_finished, is_ctapipes
 from ..images import ImageTable
 from ..monitoring import open_monitoring
 from ..pointing import Pointings, read_times, write_drive_logs
-from ..reader import TRUTH, Copy, Input, is_shower, no_images
+from ..reader import TRUTH, Copy, Input, no_images, set_event_types
 from ..rows import Rows
 from ..table_reader import TableReader, check_no_filters, source_option
 from ..tracks import Fixed
@@ -84,7 +84,7 @@ class DL1Reader(TableReader):
         records = self.records[rows]
         triggered = trigger["tels_with_trigger"].reshape(len(records), self.subarray.n_tels)
         self.trigger_bits[rows] = np.packbits(triggered, axis=1)
-        records["is_shower"] = is_shower(trigger["event_type"])
+        set_event_types(records, trigger["event_type"])
         for name in ID_COLUMNS:
             records[name] = trigger[name]
         if paths.SIMULATION_SHOWER_TABLE not in self.file:

@@ -152,7 +152,9 @@ class Dataset:
         rng, parts = np.random.default_rng(0), []
         for members in map(np.flatnonzero, (self.is_signal, ~self.is_signal)):
             parts.append(rng.choice(members, min(len(members), n_per_class), replace=False))
-        indices = np.sort(np.concatenate(parts))
+        return self.index(np.sort(np.concatenate(parts)))
+
+    def index(self, indices: np.ndarray) -> Index:
         return self._index(indices, self._events[indices])
 
     def _index(self, indices: np.ndarray, rows: np.ndarray) -> Index:

@@ -13,7 +13,7 @@ from ....errors import InputError
 from ...alignment import ID_COLUMNS, ids_of
 from ...images import ImageTable
 from ...monitoring import monitoring_files
-from ...reader import TRUTH, Batches, Copy, Input, is_shower, no_images
+from ...reader import TRUTH, Batches, Copy, Input, no_images, set_event_types
 from ...rows import Rows
 from ...table_reader import TableReader, check_no_filters
 from ...tracks import checked, to_seconds
@@ -62,7 +62,7 @@ class LstchainReader(TableReader):
         self._events_of = {n: self.event_of_row[own] for n, own in self._rows_of.items()}
 
         self.records = blank_records(self.n_events)
-        self.records["is_shower"] = is_shower(self.event_types)
+        set_event_types(self.records, self.event_types)
         for name in ID_COLUMNS:
             self.records[name] = rows[name][self.first_rows]
         truth = content.truth_table(rows[self.first_rows]).columns

@@ -1,0 +1,190 @@
+"""Turning simulated images into those of another night, before they are cleaned.
+
+Training draws such nights at random, and ``--night`` imposes a measured one.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.compiled import kernel
+from ..data.events import Events, Images, scramble
+from ..data.layout import LayoutArrays
+from ..graphs.cleaning import BLANK_SHARE
+from .changes import AFTERPULSE_PE, DEAD_NOISE, EMPTY_NOISE, Changes
+from .mending import bias_share, fill_from_neighbours
+
+# Reading random numbers from tables, at a random offset, is many times faster than drawing them.
+_TABLE = 2**16
+_SKY_LEVELS_PE = np.geomspace(0.03, 300, 24)
+_SINGLE_PE_SPREAD = 0.4
+#: The spread of the times at which the sky's photons fall into an integration window.
+_WINDOW_SPREAD_NS = 2.0
+#: Blur moves a pixel's charge as far as the patch around it stands out by these many deviations.
+_FAINTEST_PATCH, _CLEAR_PATCH = 1.0, 3.0
+_MAX_PHOTONS = 20_000
+
+
+class _Tables(NamedTuple):
+    #: at each of `_SKY_LEVELS_PE`, with a mean of 0 and a variance of 1
+    sky: np.ndarray
+    normal: np.ndarray
+    uniform: np.ndarray
+    exponential: np.ndarray
+
+
+def impose(events: Events, changes: Changes, pedestal: np.ndarray, seeds: np.ndarray) -> None:
+    """Overwrite the pixels of ``events``. ``pedestal`` and ``seeds`` have an entry an image."""
+    _impose(events.layout.arrays, events.images, changes, pedestal, seeds, _tables())
+
+
+@cache
+def _tables() -> _Tables:
+    rng, size = np.random.default_rng(0), 2 * _TABLE
+    photons = rng.poisson(_SKY_LEVELS_PE[:, None], (len(_SKY_LEVELS_PE), size))
+    sky = rng.normal(photons, _SINGLE_PE_SPREAD * np.sqrt(photons))
+    sky = (sky - sky.mean(axis=1, keepdims=True)) / sky.std(axis=1, keepdims=True)
+    tables = sky, rng.normal(size=size), rng.random(size), rng.exponential(size=size)
+    return _Tables(*(table.astype(np.float32) for table in tables))
+
+
+@kernel
+def _place(seed: int, purpose: int) -> np.int64:
+    """Where in a table the numbers start that an image uses for one purpose."""
+    return np.int64(scramble(seed + np.uint64(purpose)) % np.uint64(_TABLE))
+
+
+@kernel
+def _impose(
+    layout: LayoutArrays,
+    images: Images,
+    changes: Changes,
+    pedestal: np.ndarray,
+    seeds: np.ndarray,
+    tables: _Tables,
+) -> None:
+    for image in range(len(seeds)):
+        camera, start, stop = changes.cameras[image], images.ptr[image], images.ptr[image + 1]
+        charge, time = images.charge[start:stop], images.time[start:stop]
+        neighbours = layout.neighbours[layout.first_pixel[images.telescope[image]] :]
+        seed, base = scramble(seeds[image]), np.float32(pedestal[image])
+        is_empty = charge == 0
+        if camera.blur > 0:
+            _blur(charge, time, neighbours, camera, base, seed, tables)
+        if camera.light != 1 or camera.sky > 0 or camera.bias != 0:
+            _change_light_and_sky(charge, time, camera, base, seed, tables)
+        noise = np.sqrt(camera.noise**2 + camera.sky)
+        if camera.afterpulses > 0:
+            _add_afterpulses(charge, time, camera.afterpulses, seed, tables)
+        if camera.first_pixel >= 0:
+            pixels = changes.pixels[camera.first_pixel : camera.first_pixel + len(charge)]
+            _change_pixels(charge, time, neighbours, pixels, noise, seed, tables)
+        if np.count_nonzero(is_empty) > BLANK_SHARE * len(charge):
+            charge[is_empty] = 0  # what a data volume reduction dropped sees no sky either
+
+
+@kernel
+def _blur(
+    charge: np.ndarray,
+    time: np.ndarray,
+    neighbours: np.ndarray,
+    camera: np.record,
+    pedestal: float,
+    seed: int,
+    tables: _Tables,
+) -> None:
+    """Move single photo-electrons, which keeps their statistics; the noise stays where it is."""
+    before, spacing = charge.copy(), -1 / np.log1p(-camera.blur)
+    draw = _place(seed, 0)
+    for pixel in range(len(charge)):
+        if not before[pixel] > pedestal + camera.noise / 2:
+            continue
+        n, patch = 0, before[pixel] - pedestal
+        while n < neighbours.shape[1] and neighbours[pixel, n] >= 0:
+            n, patch = n + 1, patch + before[neighbours[pixel, n]] - pedestal
+        significance = patch / (camera.noise * np.sqrt(n + 1))
+        if n == 0 or not significance > _FAINTEST_PATCH:
+            continue
+        share = min((significance - _FAINTEST_PATCH) / (_CLEAR_PATCH - _FAINTEST_PATCH), 1)
+        light = share * (before[pixel] - pedestal * bias_share(before[pixel], camera.noise))
+        draw = (draw + 1) % _TABLE
+        left = int(min(light, _MAX_PHOTONS) + tables.uniform[_TABLE + draw])
+        while left > spacing * tables.exponential[draw]:
+            left -= 1 + int(spacing * tables.exponential[draw])
+            other = neighbours[pixel, min(int(tables.uniform[draw] * n), n - 1)]
+            if not np.isnan(time[pixel]):
+                time[other] += (time[pixel] - time[other]) / (1 + max(charge[other], camera.noise))
+            charge[pixel] -= 1
+            charge[other] += 1
+            draw = (draw + 1) % _TABLE
+
+
+@kernel
+def _change_light_and_sky(
+    charge: np.ndarray,
+    time: np.ndarray,
+    camera: np.record,
+    pedestal: float,
+    seed: int,
+    tables: _Tables,
+) -> None:
+    zero, one, light = np.float32(0), np.float32(1), camera.light
+    noise = np.sqrt(camera.noise**2 + camera.sky)
+    # Dimming an image dims its noise and its bias too, which the night does not do.
+    added = np.sqrt(max(noise**2 - (light * camera.noise) ** 2, zero))
+    bias = camera.bias + (one - light) * pedestal
+    level = min(np.searchsorted(_SKY_LEVELS_PE, added**2), len(_SKY_LEVELS_PE) - 1)
+    sky, thinning = tables.sky[level, _place(seed, 1) :], tables.normal[_place(seed, 2) :]
+    jitter, chance = tables.normal[_place(seed, 3) :], tables.uniform[_place(seed, 4) :]
+    takeover, others = one - light * camera.noise / noise, time[::-1].copy()
+    for pixel in range(len(charge)):
+        pulse = max(charge[pixel] - pedestal, zero)
+        # A faint pulse may lose its peak time to the noise, and any pulse is pulled by it.
+        is_lost = chance[pixel] * (one + (pulse / noise) ** 2) < takeover
+        pull = np.float32(_WINDOW_SPREAD_NS) * added / (light * pulse + np.float32(2) * noise)
+        time[pixel] = others[pixel] if is_lost else time[pixel] + pull * jitter[pixel]
+        lost = np.sqrt(max(light * (one - light), zero) * max(pulse - camera.noise, zero))
+        dimmed = light * charge[pixel] + lost * thinning[pixel] + added * sky[pixel]
+        charge[pixel] = dimmed + bias * bias_share(dimmed, noise)
+
+
+@kernel
+def _add_afterpulses(
+    charge: np.ndarray, time: np.ndarray, share: float, seed: int, tables: _Tables
+) -> None:
+    gaps, sizes = tables.exponential[_place(seed, 5) :], tables.exponential[_place(seed, 6) :]
+    jitter, place = tables.normal[_place(seed, 7) :], 0.0
+    for n in range(len(charge)):
+        place += gaps[n] / share
+        if place >= len(charge):
+            return
+        pixel, pulse = int(place), AFTERPULSE_PE * (1 + sizes[n])
+        time[pixel] += _WINDOW_SPREAD_NS * jitter[n] * pulse / (pulse + max(charge[pixel], 0))
+        charge[pixel] += pulse
+
+
+@kernel
+def _change_pixels(
+    charge: np.ndarray,
+    time: np.ndarray,
+    neighbours: np.ndarray,
+    pixels: np.ndarray,
+    noise: float,
+    seed: int,
+    tables: _Tables,
+) -> None:
+    starlight, jitter = tables.normal[_place(seed, 8) :], tables.normal[_place(seed, 9) :]
+    for pixel in range(len(charge)):
+        own = pixels[pixel]
+        if own.noise > 1:
+            added = noise * np.sqrt(own.noise**2 - 1)
+            pull = _WINDOW_SPREAD_NS * added / (max(charge[pixel], 0) + 2 * noise * own.noise)
+            time[pixel] += pull * jitter[pixel]
+            charge[pixel] += added * starlight[pixel]
+        charge[pixel] = (own.gain * charge[pixel] + own.bias) * (own.noise >= DEAD_NOISE)
+        time[pixel] += own.delay
+    fill_from_neighbours(charge, time, neighbours, pixels, False)
+    for pixel in range(len(charge)):
+        if pixels[pixel].noise < EMPTY_NOISE:
+            charge[pixel] = 0
