@@ -13,6 +13,7 @@ _EXPORTS = {
     "Scorer": "scorer",
     "score_file": "scoring",
     "event_graphs": "scoring",
+    "EventDataset": "dataset",
     "layout_for": "inference.matching",
     "apply_file": "applying",
     "match_night": "matching",

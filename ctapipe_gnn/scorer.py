@@ -12,6 +12,7 @@ from .core.files import PathLike
 from .core.hardware import choose_device
 from .data.events import Events, shower_keys
 from .errors import InputError
+from .graphs.batch import Graphs
 from .graphs.builder import Inspected
 from .inference.matching import layout_for
 from .inference.monitor import DataMonitor
@@ -79,6 +80,11 @@ class Scorer:
     ):
         if precision not in PRECISIONS:
             raise InputError(f"The precision is {precision!r}; choose from {PRECISIONS}.")
+        if model.is_start_only:
+            raise InputError(
+                "A pretrained model is a start for training, and its scores would be wrong. Train "
+                "on your simulations with --from pretrained."
+            )
         self.model, self.subarray, self._in_bfloat16 = model, subarray, precision == "bfloat16"
         self.layout = layout_for(model, subarray, allowed_tels)
         self.monitor = DataMonitor(model, self.layout, allow_mismatch)
@@ -96,11 +102,9 @@ class Scorer:
         events, inspected, treatment = self.inspect(events, treatment)
         fields = {name: np.empty(0) for task in model.tasks for name in FIELDS[task]}
         if (selected := inspected.selection.passed).any():
-            graphs = model.builder.build(self._with_pointing(inspected), selected)
+            graphs = self.build(inspected, selected)
             outputs = model.network.infer(graphs, self._in_bfloat16, model.tasks)
-            if "logit" in outputs and model.baseline and (correct := model.baseline.correction):
-                conditions = conditions_of(inspected, selected, graphs)
-                outputs["logit"] = correct(outputs["logit"], conditions)
+            outputs = model.corrected(outputs, conditions_of(inspected, selected, graphs))
             fields = to_fields(model, outputs, graphs.sky_axes)
         return Predictions(events, triggered, inspected, treatment, fields)
 
@@ -134,13 +138,13 @@ class Scorer:
         extras.update(telescopes=telescopes, trained_on=self._was_trained_on(events))
         return Scores(ids | scored | extras | dict(mismatch=mismatch), by_image)
 
-    def _with_pointing(self, inspected: Inspected) -> Inspected:
+    def build(self, inspected: Inspected, wanted: np.ndarray) -> Graphs:
         """The training's pointing stands in for an unknown one; the monitor judges those."""
-        if not (is_unknown := np.isnan(pointing := inspected.events.pointing)).any():
-            return inspected
-        stand_in = np.deg2rad((self.model.conditions.pointings or [[90, 0]])[0])
-        pointing = np.where(is_unknown.any(axis=1, keepdims=True), stand_in, pointing)
-        return inspected._replace(events=replace(inspected.events, pointing=pointing))
+        if (is_unknown := np.isnan(pointing := inspected.events.pointing)).any():
+            stand_in = np.deg2rad((self.model.conditions.pointings or [[90, 0]])[0])
+            pointing = np.where(is_unknown.any(axis=1, keepdims=True), stand_in, pointing)
+            inspected = inspected._replace(events=replace(inspected.events, pointing=pointing))
+        return self.model.builder.build(inspected, wanted)
 
     def _telescope_rows(
         self,

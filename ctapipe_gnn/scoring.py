@@ -8,8 +8,8 @@ from astropy.table import Table
 from ctapipe.containers import ArrayEventContainer
 from ctapipe.instrument import SubarrayDescription
 
-from .config.checking import APPLYING
-from .config.reading import ConfigLike, to_config
+from .config.checking import APPLYING, check_name
+from .config.reading import ConfigLike, shipped_config, to_config
 from .config.settings import GraphSettings
 from .core.files import PathLike, find_files
 from .core.hardware import fork_safe
@@ -107,7 +107,7 @@ def event_graphs(
     subarray: SubarrayDescription,
     model: Model | PathLike | None = None,
     *,
-    architecture: str = "tagconv",
+    architecture: str = "showernet",
     **settings: Any,
 ) -> dict[int, "Data"]:
     """A calibrated event's graphs as PyG objects, by telescope id, whether it is selected or not.
@@ -172,8 +172,15 @@ def _builder_for(
     if model is not None:
         model = as_model(model)
         return model.builder, layout_for(model, subarray, allowed_tels)
-    cls, layout = (
-        BUILDERS[network_class(architecture).graph_style],
-        layouts_of(subarray, allowed_tels)[0],
+    layout = layouts_of(subarray, allowed_tels)[0]
+    return default_builder(architecture, len(layout) == 1, settings), layout
+
+
+def default_builder(architecture: str, mono: bool, settings: dict[str, Any]) -> GraphBuilder:
+    """As training makes it for a network, given these options of `GraphSettings`."""
+    for name in settings:
+        check_name("option", name, GraphSettings.class_trait_names(config=True))
+    shipped = shipped_config(architecture, mono).get("GraphSettings", {})
+    return BUILDERS[network_class(architecture).graph_style](
+        mono, GraphSettings(**shipped | settings)
     )
-    return cls(len(layout) == 1, GraphSettings(**cls.default_settings | settings)), layout

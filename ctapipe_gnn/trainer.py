@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
-from astropy.table import Table
 from ctapipe.core import Component, traits
 from traitlets import TraitError
 from traitlets.config import Config
 
 from .config.checking import TRAINING, check_name
-from .config.reading import ConfigLike, read_config, to_config
+from .config.reading import ConfigLike, shipped_config, to_config
 from .config.settings import SECTIONS, TASKS, TelescopeCuts, TrainingSettings
-from .core.files import PathLike, atomic_output, check_input, check_output, find_files
+from .core.files import PathLike, check_input, check_output, curves_path, find_files
 from .errors import InputError
 from .io.faults import naming
 
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     from .training.store.dataset import Dataset
 
 _RESOURCES = Path(__file__).parent / "resources"
-CONFIGURATIONS = _RESOURCES / "configs"
 #: What ``--from`` calls the models that come with the package.
 PRETRAINED = "pretrained"
 #: Shares of the usual learning rate, which would undo much of what a parent has learnt.
@@ -62,6 +60,10 @@ class GNNTrainer(Component):
     night = traits.Path(
         default_value=None, allow_none=True, help="From ctapipe-match-gnn: train for that night."
     ).tag(config=True)
+    loggers = traits.List(
+        help="Lightning's loggers 'csv' and 'tensorboard', which write beside the output.",
+    ).tag(config=True)
+    verbose = traits.Bool(True, help="Print a line for each epoch.").tag(config=True)
     store = traits.Path(
         default_value=None,
         allow_none=True,
@@ -83,10 +85,12 @@ class GNNTrainer(Component):
         self, signal: Files, background: Files, output: PathLike | None, started: float
     ) -> "Model | None":
         from .model_file import save_model
+        from .training.curves import make_loggers, write_curves
         from .training.fit import fit
 
         replaces = output is not None and Path(output).exists()
         files, config = self.find_inputs(signal, background), to_config(self.config, TRAINING)
+        loggers = make_loggers(self.loggers, output, self.verbose)
         parent = self._parent_model(next(iter(files)), config)
         tel_ids = self._tel_ids(parent, next(iter(files)), config)
         try:
@@ -103,10 +107,9 @@ class GNNTrainer(Component):
             if output is not None:
                 check_output(output, files, replaces)  # another job may have written it meanwhile
                 save_model(model, output)
-                with atomic_output(curves_path(output)) as partial:
-                    Table(model.record["history"]).write(partial, format="ascii.ecsv")
+                write_curves(model.record["history"], curves_path(output))
 
-        return fit(data, recipe, store, started, save)
+        return fit(data, recipe, store, started, save, loggers)
 
     @property
     def other_inputs(self) -> list[Path]:
@@ -216,8 +219,7 @@ class GNNTrainer(Component):
         builder = BUILDERS[network_class(architecture).graph_style]
         for name in given.get("GraphSettings", {}).keys() & builder.idle_settings:
             raise InputError(f"GraphSettings.{name} has no effect on {architecture}. Remove it.")
-        shipped = CONFIGURATIONS / f"{architecture}_{'mono' if mono else 'stereo'}.yaml"
-        config = read_config(shipped) if shipped.is_file() else Config()
+        config = shipped_config(architecture, mono)
         options = dict(parent.options if parent else config.GNNTrainer.get("network_options", {}))
         for name, value in self.network_options.items():
             # The command line's name=value gives text.
@@ -238,10 +240,6 @@ class GNNTrainer(Component):
         return replace(
             recipe, allow_mismatch=self.allow_mismatch, parent=parent, night=night
         ), config
-
-
-def curves_path(output: PathLike) -> Path:
-    return Path(f"{str(output).removesuffix('.safetensors')}.curves.ecsv")
 
 
 def describe_selection(model: "Model") -> list[str]:

@@ -16,6 +16,7 @@ from ..core.files import PathLike
 from ..errors import InputError
 from .checking import Job, check_config
 
+CONFIGURATIONS = Path(__file__).parents[1] / "resources" / "configs"
 ConfigLike = Mapping[str, Any] | PathLike | None
 
 
@@ -48,6 +49,12 @@ PARSERS: dict[str, Callable[[bytes], Any]] = {
     ".json": partial(json.loads, object_pairs_hook=_once_each),
     ".toml": lambda content: tomllib.loads(content.decode("utf-8-sig")),
 }
+
+
+def shipped_config(architecture: str, mono: bool) -> Config:
+    """The settings that a network starts from, where they differ from the defaults."""
+    path = CONFIGURATIONS / f"{architecture}_{'mono' if mono else 'stereo'}.yaml"
+    return read_config(path) if path.is_file() else Config()
 
 
 def read_config(path: PathLike) -> Config:

@@ -112,3 +112,8 @@ def remove_leftovers(output: Path, pid: int | str = "*") -> None:
     """What a killed process had written towards ``output``."""
     for folder in output.parent.glob(f".{glob.escape(output.name[:100])}.{pid}.*.partial"):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def curves_path(model: PathLike) -> Path:
+    """Where the curves of a training are written."""
+    return Path(f"{str(model).removesuffix('.safetensors')}.curves.ecsv")

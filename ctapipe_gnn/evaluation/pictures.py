@@ -1,10 +1,13 @@
 """Pictures of an event's graphs, of the pixels that drove its score, and of a training."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
+from astropy.table import Table
 from ctapipe.containers import ArrayEventContainer
 from ctapipe.instrument import SubarrayDescription
 from ctapipe.visualization import CameraDisplay
@@ -25,9 +28,10 @@ def plot_event_graphs(
     subarray: SubarrayDescription,
     model: Model | PathLike | None = None,
     architecture: str = "showernet",
+    **settings: Any,
 ) -> Figure:
     """Each image on a ``CameraDisplay``, with its graph on top; see `event_graphs`."""
-    graphs = event_graphs(event, subarray, model, architecture=architecture)
+    graphs = event_graphs(event, subarray, model, architecture=architecture, **settings)
     images = {n: event.dl1.tel[n].image for n, graph in graphs.items() if graph.pixel[0] >= 0}
     figure = _figure(images)
     for tel_id, display in _displays(figure, images, subarray, "inferno", "charge / p.e."):
@@ -84,24 +88,52 @@ def plot_pixel_importance(
     return figure
 
 
-def plot_training_curves(model: Model | PathLike) -> Figure:
-    """The losses, the learning rate and the validation AUROC, against the epoch."""
-    record = as_model(model).record
+def plot_training_curves(
+    *trainings: Model | PathLike | Sequence[Model | PathLike] | Mapping[str, Model | PathLike],
+) -> Figure:
+    """The losses, the learning rate and the validation AUROC, against the epoch.
+
+    Takes models, their files and ``.curves.ecsv`` files; or a list of them, or a dict by name.
+    """
+    curves = _curves(trainings)
     panels = {
-        "loss": ["train_loss", "validation_loss"],
+        "loss": ["validation_loss", "train_loss"],
         "learning rate": ["learning_rate"],
         "AUROC": ["validation_auroc"],
     }
-    panels = {label: names for label, names in panels.items() if names[0] in record["history"][0]}
+    known = {name for _, history in curves for name in history.colnames}
+    panels = {label: names for label, names in panels.items() if names[0] in known}
     figure = plt.figure(figsize=(3.6 * len(panels), 3), layout="constrained")
     for axes, (label, names) in zip(figure.subplots(1, len(panels)), panels.items()):
-        for name in names:
-            points = [(row["epoch"], row[name]) for row in record["history"]]
-            axes.plot(*zip(*points), ".-", label=name.replace("_", " "))
-        axes.axvline(record["best_epoch"], color="grey", linestyle=":", label="weights kept")
+        for number, (title, history) in enumerate(curves):
+            for name, style in zip(names, (".-", ".--")):
+                if name in history.colnames:
+                    words = f"{title}: " * (len(curves) > 1) + name.replace("_", " ")
+                    axes.plot(
+                        history["epoch"], history[name], f"C{number % 10}{style}", label=words
+                    )
+            kept = history["epoch"][np.nanargmin(history["validation_loss"])]
+            words = "weights kept" * (number == 0)
+            axes.axvline(kept, color=f"C{number % 10}", linestyle=":", label=words)
         axes.set(xlabel="epoch", ylabel=label)
-        axes.legend()
+        for text in axes.legend(fontsize="small").get_texts():
+            text.set_parse_math(False)
     return figure
+
+
+def _curves(trainings: Sequence[Any]) -> list[tuple[str, Table]]:
+    named: list[tuple[str | None, Any]] = []
+    for each in trainings:
+        items = each if isinstance(each, list | tuple) else [each]
+        named += each.items() if isinstance(each, Mapping) else [(None, item) for item in items]
+    if not named:
+        raise InputError("Give a model, or a file of curves.")
+    curves = []
+    for number, (name, each) in enumerate(named, 1):
+        path = Path(f"model {number}") if isinstance(each, Model) else Path(each)
+        history = Table.read(path) if path.suffix == ".ecsv" else as_model(each).record["history"]
+        curves.append((name or path.stem.removesuffix(".curves"), Table(history)))
+    return curves
 
 
 def _figure(images: dict[int, np.ndarray]) -> Figure:

@@ -141,7 +141,14 @@ def plot_noise_map(
     ax = ax or plt.gca()
     colours = plt.get_cmap("viridis").with_extremes(bad="red")
     style: dict = dict(cmap=colours, plotnonfinite=True, linewidths=0, rasterized=True)
-    dots = ax.scatter(positions[0], positions[1], s=_MAP_AREA / len(noise), c=noise, norm=LogNorm(*limits), **style)
+    dots = ax.scatter(
+        positions[0],
+        positions[1],
+        s=_MAP_AREA / len(noise),
+        c=noise,
+        norm=LogNorm(*limits),
+        **style,
+    )
     ax.figure.colorbar(
         dots, ax=ax, label="Noise / p.e.", format="%.1f"
     ).ax.yaxis.set_minor_formatter("{x:.1f}")

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.compiled import kernel
 from ..core.ragged import owners
+from ..data.layout import LayoutArrays
 
 
 class Nodes(NamedTuple):
@@ -22,6 +24,8 @@ class Nodes(NamedTuple):
     source: np.ndarray
     #: (n_edges, n_edge_features)
     edge_attr: np.ndarray
+    #: (n_nodes, 2) in the camera frame, in m; 0 for the node of a silent telescope
+    pos: np.ndarray
 
     @property
     def edge_index(self) -> np.ndarray:
@@ -43,7 +47,23 @@ class Nodes(NamedTuple):
             edge_ptr - edge_ptr[0],
             self.source[edges] - first,
             self.edge_attr[edges],
+            self.pos[first:last],
         )
+
+
+@kernel
+def positions(
+    layout: LayoutArrays, telescope: np.ndarray, node_ptr: np.ndarray, pixel: np.ndarray
+) -> np.ndarray:
+    """`Nodes.pos`, given the ``telescope`` of each graph."""
+    pos = np.zeros((len(pixel), 2), np.float32)
+    for graph in range(len(telescope)):
+        first = layout.first_pixel[telescope[graph]]
+        for node in range(node_ptr[graph], node_ptr[graph + 1]):
+            if pixel[node] >= 0:
+                pos[node, 0] = layout.xy[first + pixel[node], 0]
+                pos[node, 1] = layout.xy[first + pixel[node], 1]
+    return pos
 
 
 @dataclass(frozen=True)

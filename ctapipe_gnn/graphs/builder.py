@@ -76,8 +76,6 @@ class GraphBuilder:
 
     #: the name by which a network asks for these graphs
     style: ClassVar[str]
-    #: where these graphs' defaults differ from those of `GraphSettings`
-    default_settings: ClassVar[dict[str, int]] = {}
     #: settings that have no effect on these graphs
     idle_settings: ClassVar[tuple[str, ...]] = ()
     #: whether an absent telescope looks different from a silent one

@@ -12,7 +12,7 @@ from ..core.compiled import kernel
 from ..core.ragged import owners
 from ..data.events import Images
 from ..data.layout import Layout, LayoutArrays, stack_padded
-from .batch import Graphs, Nodes
+from .batch import Graphs, Nodes, positions
 from .builder import GraphBuilder, Inspected, Wanted
 from .cleaning import DROPPED
 from .features import PUBLISHED_NAMES, FeatureNames
@@ -34,7 +34,6 @@ class KnnGraphBuilder(GraphBuilder):
     features: FeatureNames = PUBLISHED_NAMES
 
     style = "knn"
-    default_settings = {"rings": 4}
     idle_settings = ("node_threshold", "faint_threshold", "stereo_frame", "silent_telescopes")
 
     @property
@@ -66,7 +65,10 @@ class KnnGraphBuilder(GraphBuilder):
             settings.k,
         )
         x[:, _CHARGE] = np.log10(x[:, _CHARGE] + 1) / np.float32(self.sigma)
-        nodes = Nodes(x, pixel, node_ptr, edge_ptr, source, np.empty((len(source), 0), np.float32))
+        edges = edge_ptr, source, np.empty((len(source), 0), np.float32)
+        nodes = Nodes(
+            x, pixel, node_ptr, *edges, positions(layout.arrays, telescope, node_ptr, pixel)
+        )
         return Graphs(
             nodes, self.features.node, graph_ptr, telescope, wanted.sky_axes, wanted.noise_ratio
         )

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.compiled import kernel
 from ..data.layout import LayoutArrays
 from . import stereo
-from .batch import Graphs, Nodes
+from .batch import Graphs, Nodes, positions
 from .builder import GraphBuilder, Inspected, Wanted
 from .cleaning import BEYOND
 from .features import (
@@ -67,7 +67,9 @@ class LatticeGraphBuilder(GraphBuilder):
         # A reduction leaves few pixels, and too little noise to judge them by.
         threshold = -np.inf if settings.reduction_threshold_pe else settings.node_threshold
         chosen = choose_pixels(*common, threshold, settings.faint_threshold, reach)
-        nodes, *edges = describe_nodes(*common, chosen, reach, settings.stereo_frame)
+        nodes, edge_ptr, source, direction = describe_nodes(
+            *common, chosen, reach, settings.stereo_frame
+        )
         nodes["log_charge"] = np.log1p(nodes["log_charge"])
         parts = [
             _describe_shapes(layout, shapes, graph_ptr, wanted.sky_axes).view(np.float32),
@@ -82,11 +84,13 @@ class LatticeGraphBuilder(GraphBuilder):
             pair_x=squash(columns(related.pairs, self.features.pair)),
             frame=related.frame,
         )
+        x, telescope = columns(nodes, self.features.node), events.telescope[wanted.images]
+        pos = positions(layout, telescope, chosen.node_ptr, chosen.pixel)
         return Graphs(
-            Nodes(columns(nodes, self.features.node), chosen.pixel, chosen.node_ptr, *edges),
+            Nodes(x, chosen.pixel, chosen.node_ptr, edge_ptr, source, direction, pos),
             self.features.node,
             graph_ptr,
-            events.telescope[wanted.images],
+            telescope,
             wanted.sky_axes,
             wanted.noise_ratio,
             per_graph,

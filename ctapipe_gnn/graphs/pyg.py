@@ -30,11 +30,12 @@ def to_data_list(graphs: Graphs, layout: Layout) -> list[Data]:
         fields: dict[str, Any] = dict(
             x=nodes.x,
             edge_index=nodes.edge_index,
-            pos=np.float32(telescope.type.pixels[nodes.pixel] * (nodes.pixel[:, None] >= 0)),
+            pos=nodes.pos,
             pixel=nodes.pixel.astype(np.int64),
         )
         if graphs.per_graph:
-            fields.update(edge_attr=nodes.edge_attr, image_x=graphs.per_graph["image_x"][[graph]])
+            fields.update({name: graphs.per_graph[name][[graph]] for name in ("image_x", "frame")})
+            fields.update(edge_attr=nodes.edge_attr)
         tensors = {name: torch.tensor(values) for name, values in fields.items()}
         result.append(Data(tel_id=telescope.tel_id, **tensors))
     return result

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.layout import Layout
-from ..data.sky import SAME_AIRMASS, log_airmass
+from ..data.sky import log_airmass
 from ..errors import InputError, MismatchWarning
 from ..graphs.builder import Inspected
 from ..graphs.selection import CUTS, count_cuts, describe_cuts
@@ -22,9 +22,8 @@ from .cameras import CameraMonitor
 from .treatment import Treatment
 
 OVERRIDE = "--allow-mismatch (in Python and the stage: allow_mismatch) scores them all the same"
-#: The default network interpolates between zenith angles as far apart as 20 and 40 deg.
-_INTERPOLATED_AIRMASS = 0.25
-_AZIMUTH_MARGIN_DEG = 10.0
+#: An azimuth is covered this far on the sky from a trained one, and between two so close.
+_AZIMUTH_MARGIN_DEG, _INTERPOLATED_AZIMUTH_DEG = 10.0, 60.0
 #: A file is refused if over this share of its selected events is outside the model's range.
 _REFUSED_SHARE = 0.9
 #: A stream cannot wait for its end. It is stopped if it begins with this many events outside.
@@ -46,7 +45,7 @@ class DataMonitor:
         self._model, self._layout, self.allow_mismatch = model, layout, allow_mismatch
         self._cameras = CameraMonitor(model, layout)
         self._trained = np.deg2rad(model.conditions.pointings).reshape(-1, 2)
-        self._airmasses = np.unique(log_airmass(self._trained[:, 0]))
+        self._airmass_ranges = model.conditions.airmass_ranges()
         self._cuts = np.zeros(len(CUTS) + 1, int)
         self._n_usable = self._n_outside = 0
         self._n_hindered: Counter[str] = Counter()
@@ -133,25 +132,29 @@ class DataMonitor:
             )
         if not len(self._trained) or not is_known.any():
             return found
-        airmass = log_airmass(pointing[:, 0])
-        above = np.searchsorted(self._airmasses, airmass)
-        lower, upper = np.r_[-np.inf, self._airmasses][above], np.r_[self._airmasses, np.inf][above]
-        is_near = np.minimum(airmass - lower, upper - airmass) <= SAME_AIRMASS
-        if (is_far := is_known & ~is_near & (upper - lower > _INTERPOLATED_AIRMASS)).any():
+        airmass, (low, high) = log_airmass(pointing[:, :1]), self._airmass_ranges.T
+        if (is_far := is_known & ~((airmass >= low) & (airmass <= high)).any(axis=1)).any():
             found["zenith"] = is_far
-            zenith, trained = 90 - np.rad2deg(pointing[is_far.argmax(), 0]), self._trained[:, 0]
-            angles = ", ".join(f"{z:.0f}" for z in np.unique(90 - np.rad2deg(trained)))
+            zenith, ranges = (
+                90 - np.rad2deg(pointing[is_far.argmax(), 0]),
+                self._model.conditions.zenith_ranges(),
+            )
+            covered = " and ".join(f"{low:.0f} to {high:.0f}" for low, high in ranges)
             self._messages.setdefault(
                 "zenith",
-                f"have a pointing at a zenith angle of {zenith:.0f} deg, and the model was trained "
-                f"at {angles} deg. Train on simulations at or around that angle",
+                f"have a pointing at a zenith angle of {zenith:.0f} deg, and the model holds from "
+                f"{covered} deg. Train on simulations at or around that angle",
             )
         self._check_azimuth(*pointing[is_known][-1])
         return found
 
     def _check_azimuth(self, altitude: float, azimuth: float) -> None:
-        turn = np.abs((self._trained[:, 1] - azimuth + np.pi) % (2 * np.pi) - np.pi).min()
-        if np.rad2deg(turn * np.cos(altitude)) > _AZIMUTH_MARGIN_DEG:
+        turns = (self._trained[:, 1] - azimuth) % (2 * np.pi)
+        turn, gap = min(turns.min(), 2 * np.pi - turns.max()), 2 * np.pi - np.ptp(turns)
+        if (
+            np.rad2deg(gap) > _INTERPOLATED_AZIMUTH_DEG
+            and np.rad2deg(turn * np.cos(altitude)) > _AZIMUTH_MARGIN_DEG
+        ):
             self._report(
                 "azimuth",
                 f"The pointing's azimuth is {np.rad2deg(turn):.0f} deg from any that the model was "

@@ -1,6 +1,6 @@
 """A base for users' own PyTorch Geometric networks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,11 +9,14 @@ from torch import Tensor, nn
 
 from ..core.ragged import owners
 from ..graphs.batch import Graphs, Nodes
-from .base import Heads, Inputs, Network, Outputs
+from .base import Heads, Inputs, Network, Outputs, in_float32
+from .locating import locate
 from .ops import group_mean, max_pool, multiply
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+_OF_IMAGES = ("image_x", "frame")
 
 
 class PyGNetwork(Network):
@@ -32,31 +35,59 @@ class PyGNetwork(Network):
         super().__init__()
         self.body = nn.Sequential(nn.Linear(2 * width, width), nn.SiLU())
         self.heads = Heads(width, tasks)
+        # The features of lattice graphs are in each image's own frame, so the images must locate.
+        locates = "direction" in tasks and self.graph_style == "lattice"
+        self.source = nn.Linear(width, 4) if locates else None
+        if locates:
+            self.register_load_state_dict_pre_hook(_without_source_if_stored_so)
 
     def embed_graphs(self, data: "Data") -> Tensor:
-        """(n_graphs, width) from ``data.x``, ``edge_index``, ``edge_attr`` and ``batch``."""
+        """(n_graphs, width) from a batch of images.
+
+        ``data`` has ``x``, ``pos``, ``edge_index``, ``edge_attr`` and ``batch``. Lattice graphs
+        also have ``image_x`` and ``frame``, with a row for each image.
+        """
         raise NotImplementedError
+
+    def fit_normalisation(self, samples: Iterable[Graphs]) -> None:
+        """Gives lazy layers their shapes."""
+        with torch.no_grad():
+            self.eval()(self.inputs(next(iter(samples))))
+        self.train()
 
     def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
         arrays = dict(
             x=nodes.x,
+            pos=nodes.pos,
             edge_index=nodes.edge_index,
             edge_attr=nodes.edge_attr,
             batch=owners(nodes.node_ptr),
+            **{name: per_graph[name] for name in _OF_IMAGES if name in per_graph},
         )
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
     def event_inputs(self, graphs: Graphs, training: bool) -> Inputs:
         ptr = graphs.graph_ptr
         mean = group_mean(ptr, np.arange(ptr[-1]), ptr[-1], training)
-        return dict(graph_ptr=torch.from_numpy(ptr), event_mean=mean)
+        inputs = dict(graph_ptr=torch.from_numpy(ptr), event_mean=mean)
+        return inputs | {name: torch.from_numpy(rows) for name, rows in graphs.per_graph.items()}
 
     def embed(self, inputs: Inputs) -> Tensor:
         from torch_geometric.data import Data
 
-        names = ("x", "edge_index", "edge_attr", "batch")
-        return self.embed_graphs(Data(**{name: inputs[name] for name in names}))
+        names = ("x", "pos", "edge_index", "edge_attr", "batch", *_OF_IMAGES)
+        return self.embed_graphs(Data(**{name: inputs[name] for name in names if name in inputs}))
 
     def predict(self, embedded: Tensor, inputs: Inputs) -> Outputs:
         pooled = [multiply(inputs["event_mean"], embedded), max_pool(embedded, inputs["graph_ptr"])]
-        return self.heads(self.body(torch.cat(pooled, dim=1)))
+        outputs = self.heads(self.body(torch.cat(pooled, dim=1)))
+        if self.source is not None:
+            with in_float32(embedded):
+                outputs["direction"] = locate(self.source(embedded.float()), inputs)
+        return outputs
+
+
+def _without_source_if_stored_so(network: PyGNetwork, state: dict, prefix: str, *_: object) -> None:
+    """A model of format 1 takes the direction from its head."""
+    if f"{prefix}source.weight" not in state:
+        network.source = None

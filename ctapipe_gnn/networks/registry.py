@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from ..errors import InputError
 from ..graphs.features import FeatureNames
@@ -95,7 +96,8 @@ def build_network(
         options = options | dict(features=features)
     try:
         with torch.device("meta"):
-            n_weights = sum(p.numel() for p in cls(n_telescopes, tasks, **options).parameters())
+            weights = cls(n_telescopes, tasks, **options).parameters()
+            n_weights = sum(each.numel() for each in weights if not is_lazy(each))
     except (ValueError, ZeroDivisionError) as error:
         raise InputError(f"Correct the options of '{name}': {error}") from error
     if n_weights > MAX_WEIGHTS:

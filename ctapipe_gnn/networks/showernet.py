@@ -21,15 +21,13 @@ from .layers import (
     Standardise,
     feed_forward,
 )
+from .locating import locate
 from .ops import group_mean, max_pool, multiply, sparse
 
 #: Added to the attention's score of a partner that is not there.
 _NO_PARTNER = np.float32(-1e4)
 #: A shower of 1 TeV leaves roughly e**1 p.e. a square metre of mirror.
 _LOG_LIGHT_AT_1_TEV = 1
-#: An image misplaces the source about five times less across its axis than along it.
-_ACROSS_PER_ALONG = 0.2
-_MAX_LOG_WEIGHT = 4
 #: Every so-many-th node is enough to learn the scales from.
 _NODE_STRIDE = 8
 
@@ -160,21 +158,5 @@ class ShowerNet(Network):
         if self.source is not None and "direction" in outputs:
             # The head's own offset has no frame to be in; the images locate the source.
             with in_float32(h):
-                outputs["direction"] = _locate(self.source(h), inputs)
+                outputs["direction"] = locate(self.source(h), inputs)
         return outputs
-
-
-def _locate(estimates: Tensor, inputs: Inputs) -> Tensor:
-    """The mean of the images' source positions, weighted along and across each one's axis."""
-    anchor, axes = inputs["frame"][:, 0], inputs["frame"][:, 1:]
-    shift, log_weight = estimates.chunk(2, dim=1)
-    offset = shift * torch.linspace(1, _ACROSS_PER_ALONG, 2, device=estimates.device)
-    point = anchor + (offset[..., None] * axes).sum(dim=1)
-    weighted = (
-        torch.exp(_MAX_LOG_WEIGHT * torch.tanh(log_weight / _MAX_LOG_WEIGHT))[..., None] * axes
-    )
-    precision = (weighted[..., None] * axes[:, :, None]).sum(dim=1)
-    pull = (precision * point[:, None]).sum(dim=2)
-    totals = multiply(inputs["event_mean"], torch.cat([precision.flatten(1), pull], dim=1))
-    a, b, _, d, x, y = totals.unbind(dim=1)
-    return torch.stack([d * x - b * y, a * y - b * x], dim=1) / (a * d - b * b)[:, None]

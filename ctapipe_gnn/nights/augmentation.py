@@ -8,7 +8,15 @@ import numpy as np
 from ..config.settings import AugmentationSettings
 from ..data.events import Events
 from ..data.layout import TelescopeType
-from .changes import DEAD_NOISE, Changes, lost_share, roughness, unchanged_cameras, unchanged_pixels
+from .changes import (
+    DEAD_NOISE,
+    Changes,
+    hole_share,
+    roughness,
+    starlit_share,
+    unchanged_cameras,
+    unchanged_pixels,
+)
 from .imposing import impose
 
 #: The largest chance for each telescope of an event to be absent.
@@ -19,7 +27,8 @@ _OWN_SPREAD = 0.15
 _N_CAMERAS = 8
 #: A star multiplies its pixel's variance by up to this, and its neighbours get this share of that.
 _BRIGHTEST_STAR, _STAR_HALO = 30, 0.1
-_PATCH_PIXELS = 12
+#: A dead patch grows from one pixel and its neighbours to about this many.
+_PATCH_PIXELS = 20
 
 
 class Augmented(NamedTuple):
@@ -92,7 +101,10 @@ def _add_faults(
         images = np.flatnonzero(is_faulty & (type_index == number))
         chosen = rng.integers(len(pixels), size=len(images))
         cameras["first_pixel"][images] = sum(map(len, parts)) + chosen * pixels.shape[1]
-        cameras["lost"][images] = lost_share(pixels["noise"])[chosen]
+        is_dead, neighbours = pixels["noise"] < DEAD_NOISE, events.layout.types[number].neighbours
+        cameras["dead"][images] = is_dead.mean(axis=1)[chosen]
+        cameras["holes"][images] = hole_share(is_dead, neighbours)[chosen]
+        cameras["starlit"][images] = starlit_share(pixels["noise"])[chosen]
         spreads = (pixels[name].std(axis=1) for name in ("gain", "delay"))
         cameras["roughness"][images] = roughness(*spreads)[chosen]
         parts.append(pixels.ravel())
@@ -123,7 +135,9 @@ def _faulty_pixels(
     dead_share, in_patches = up_to(settings.max_dead_share), rng.random((_N_CAMERAS, 1))
     centres = rng.random(shape) < dead_share * in_patches / _PATCH_PIXELS
     is_dead = centres | (of_neighbours(centres) > 0)
-    is_dead |= (of_neighbours(is_dead) > 1) | (rng.random(shape) < dead_share * (1 - in_patches))
+    for _ in range(2):
+        is_dead |= of_neighbours(is_dead) * rng.random(shape) > 0.9
+    is_dead |= rng.random(shape) < dead_share * (1 - in_patches)
     pixels["noise"] = np.where(
         is_dead, DEAD_NOISE / 2 * (rng.random((_N_CAMERAS, 1)) < 0.5), pixels["noise"]
     )

@@ -18,8 +18,10 @@ CAMERA = np.dtype(
         # the light over the simulations', and the factor on the charges that mending applies
         ("light", "f4"),
         ("scale", "f4"),
-        # the share of the camera that is dead or lost to stars
-        ("lost", "f4"),
+        # the shares of the camera that are dead, `hole_share` and `starlit_share`
+        ("dead", "f4"),
+        ("holes", "f4"),
+        ("starlit", "f4"),
         # the variance of gains and delays that mending leaves, in units of `ROUGH`
         ("roughness", "f4"),
         # where its rows of `PIXEL` start; -1 if all pixels are alike
@@ -62,6 +64,12 @@ def roughness(gain_spread: np.ndarray | float, time_spread: np.ndarray | float) 
     return np.square(gain_spread / ROUGH[0]) + np.square(time_spread / ROUGH[1])
 
 
-def lost_share(noise: np.ndarray) -> np.ndarray:
-    """Of each camera, from its pixels' relative noise along the last axis."""
-    return np.where(noise < DEAD_NOISE, 1, 1 - 1 / np.maximum(noise, 1)).mean(axis=-1)
+def starlit_share(noise: np.ndarray) -> np.ndarray:
+    """How much of each camera is lost to stars, from its pixels' noise along the last axis."""
+    return (1 - 1 / np.maximum(noise, 1)).mean(axis=-1)
+
+
+def hole_share(is_dead: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The share of the pairs of neighbours that are both dead, which filling cannot make up for."""
+    pixel, column = np.nonzero(neighbours >= 0)
+    return (is_dead[..., pixel] & is_dead[..., neighbours[pixel, column]]).mean(axis=-1)

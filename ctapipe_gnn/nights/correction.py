@@ -15,7 +15,7 @@ from ..graphs.builder import Inspected
 #: The cuts that keep these shares of the gammas are held in place; the others follow closely.
 _EFFICIENCIES = np.array([0.93, 0.8, 0.55, 0.25])
 #: Large values, which bring each term near 1.
-_SCALES = dict(blur=0.2, afterpulses=0.002, lost=0.1, roughness=1.0)
+_SCALES = dict(blur=0.2, afterpulses=0.002, dead=0.05, holes=0.03, starlit=0.03, roughness=1.0)
 #: An event's log noise ratio scatters this much under the training's sky.
 _USUAL_SKY = 0.1
 #: Sizes count by their logarithm, from this share of the median to this multiple.
@@ -23,7 +23,7 @@ _SIZE_LIMITS = 0.3, 8.0
 _N_SIZE_BINS = 12
 #: The width of the soft cut that is fitted, as a share of the distance between the outer cuts.
 _SOFTNESS = 0.04
-_RIDGE = 1e-4
+_RIDGE = 3e-5
 
 
 def conditions_of(inspected: Inspected, wanted: np.ndarray, graphs: Graphs) -> np.ndarray:
@@ -42,9 +42,9 @@ def conditions_of(inspected: Inspected, wanted: np.ndarray, graphs: Graphs) -> n
 
 
 def _terms(conditions: np.ndarray, usual_size: float) -> np.ndarray:
-    size, sky, blur, afterpulses, lost, roughness = conditions.T
+    size, sky, blur, *others = conditions.T
     size = np.log(np.clip(size / usual_size, *_SIZE_LIMITS))[:, None]
-    terms = np.c_[sky, sky**2, blur, blur**2, blur * sky, afterpulses, lost, roughness]
+    terms = np.c_[sky, sky**2, blur, blur**2, blur * sky, np.transpose(others)]
     return np.hstack([terms, terms * size])
 
 

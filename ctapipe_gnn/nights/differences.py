@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.events import Events
 from .baseline import Reference
-from .changes import Changes, lost_share, roughness, unchanged_cameras, unchanged_pixels
+from .changes import Changes, roughness, starlit_share, unchanged_cameras, unchanged_pixels
 from .state import CameraState
 
 #: A difference counts from this many errors on, and from the least value here: what the mix of
@@ -44,7 +44,7 @@ def excesses(state: CameraState, reference: Reference) -> dict[str, float]:
     }
     highest = sum(reference.get(name, [0])[-1] for name in ("dead", "stars"))
     if state["dead"] + state["stars"] > _BEYOND * highest:
-        found["lost"] = max(lost_share(state.pixels["noise"]) - _usual(reference, "dead", 0), 0)
+        found["lost"] = state["dead"] + float(starlit_share(state.pixels["noise"]))
     return found
 
 
@@ -62,12 +62,16 @@ class Difference(NamedTuple):
 def to_mend(state: CameraState, reference: Reference) -> Difference | None:
     """None within the training's conditions."""
     found = excesses(state, reference)
-    found = {n: value for n, value in found.items() if value > 0 or n in ("bias", "light")}
+    found = {n: value for n, value in found.items() if value > 0 or n in ("bias", "light", "lost")}
     if not found:
         return None
     camera = _camera(state, reference)
-    for name in ("bias", "afterpulses", "blur", "lost"):
+    for name in ("bias", "afterpulses", "blur"):
         camera[name] = found.get(name, 0)
+    if "lost" in found:
+        camera["starlit"] = starlit_share(state.pixels["noise"])
+        for name in ("dead", "holes"):
+            camera[name] = max(state[name] - _usual(reference, name, 0), 0)
     camera["scale"] = 1 / (1 + found.get("light", 0))
     gain, time = (found.get(name, 0) for name in ("gain_spread", "time_spread"))
     camera["roughness"] = roughness(_LEFT_OF_GAIN * gain, _LEFT_OF_TIME * time)

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.compiled import kernel
 from ..data.events import Events, Images, scramble
 from ..data.layout import LayoutArrays
-from ..graphs.cleaning import BLANK_SHARE
+from ..graphs.cleaning import BLANK_SHARE, Cleaning, clean
 from .changes import AFTERPULSE_PE, DEAD_NOISE, EMPTY_NOISE, Changes
 from .mending import bias_share, fill_from_neighbours
 
@@ -21,6 +21,15 @@ _SKY_LEVELS_PE = np.geomspace(0.03, 300, 24)
 _SINGLE_PE_SPREAD = 0.4
 #: The spread of the times at which the sky's photons fall into an integration window.
 _WINDOW_SPREAD_NS = 2.0
+#: The same for the photons of a shower in one pixel, and how far noise pulls a pulse of its size.
+_PHOTON_SPREAD_NS, _PULL_NS = 1.5, 1.2
+#: The shower's light is taken to end this many rings from the mask.
+_LIT_RINGS = 2
+#: Beyond, this share of the missing variance is amplified noise, up to so many noises: a brighter
+#: sky has a shorter tail. That limit leaves about the last share of the variance.
+_AMPLIFIED, _AMPLIFIED_NOISES, _CLIPPED = 0.78, 2.1, 0.85
+#: Where each pixel's own peak is sought, this share of the pixels around a mask is so far in time.
+_ASTRAY_SHARE, _ASTRAY_NS = 0.3, 5.0
 #: Blur moves a pixel's charge as far as the patch around it stands out by these many deviations.
 _FAINTEST_PATCH, _CLEAR_PATCH = 1.0, 3.0
 _MAX_PHOTONS = 20_000
@@ -36,7 +45,8 @@ class _Tables(NamedTuple):
 
 def impose(events: Events, changes: Changes, pedestal: np.ndarray, seeds: np.ndarray) -> None:
     """Overwrite the pixels of ``events``. ``pedestal`` and ``seeds`` have an entry an image."""
-    _impose(events.layout.arrays, events.images, changes, pedestal, seeds, _tables())
+    rings = clean(events, Cleaning(_LIT_RINGS)).ring
+    _impose(events.layout.arrays, events.images, rings, changes, pedestal, seeds, _tables())
 
 
 @cache
@@ -59,6 +69,7 @@ def _place(seed: int, purpose: int) -> np.int64:
 def _impose(
     layout: LayoutArrays,
     images: Images,
+    rings: np.ndarray,
     changes: Changes,
     pedestal: np.ndarray,
     seeds: np.ndarray,
@@ -71,9 +82,10 @@ def _impose(
         seed, base = scramble(seeds[image]), np.float32(pedestal[image])
         is_empty = charge == 0
         if camera.blur > 0:
-            _blur(charge, time, neighbours, camera, base, seed, tables)
+            _blur(charge, time, rings[start:stop], neighbours, camera, base, seed, tables)
         if camera.light != 1 or camera.sky > 0 or camera.bias != 0:
-            _change_light_and_sky(charge, time, camera, base, seed, tables)
+            _disturb_times(charge, time, rings[start:stop], neighbours, camera, seed, tables)
+            _change_light_and_sky(charge, rings[start:stop], camera, base, seed, tables)
         noise = np.sqrt(camera.noise**2 + camera.sky)
         if camera.afterpulses > 0:
             _add_afterpulses(charge, time, camera.afterpulses, seed, tables)
@@ -88,6 +100,7 @@ def _impose(
 def _blur(
     charge: np.ndarray,
     time: np.ndarray,
+    ring: np.ndarray,
     neighbours: np.ndarray,
     camera: np.record,
     pedestal: float,
@@ -97,9 +110,7 @@ def _blur(
     """Move single photo-electrons, which keeps their statistics; the noise stays where it is."""
     before, spacing = charge.copy(), -1 / np.log1p(-camera.blur)
     draw = _place(seed, 0)
-    for pixel in range(len(charge)):
-        if not before[pixel] > pedestal + camera.noise / 2:
-            continue
+    for pixel in np.flatnonzero(ring <= _LIT_RINGS):
         n, patch = 0, before[pixel] - pedestal
         while n < neighbours.shape[1] and neighbours[pixel, n] >= 0:
             n, patch = n + 1, patch + before[neighbours[pixel, n]] - pedestal
@@ -114,7 +125,8 @@ def _blur(
             left -= 1 + int(spacing * tables.exponential[draw])
             other = neighbours[pixel, min(int(tables.uniform[draw] * n), n - 1)]
             if not np.isnan(time[pixel]):
-                time[other] += (time[pixel] - time[other]) / (1 + max(charge[other], camera.noise))
+                late = time[pixel] - time[other] + _PHOTON_SPREAD_NS * tables.normal[draw]
+                time[other] += late / (1 + max(charge[other], camera.noise))
             charge[pixel] -= 1
             charge[other] += 1
             draw = (draw + 1) % _TABLE
@@ -123,30 +135,65 @@ def _blur(
 @kernel
 def _change_light_and_sky(
     charge: np.ndarray,
-    time: np.ndarray,
+    ring: np.ndarray,
     camera: np.record,
     pedestal: float,
     seed: int,
     tables: _Tables,
 ) -> None:
-    zero, one, light = np.float32(0), np.float32(1), camera.light
-    noise = np.sqrt(camera.noise**2 + camera.sky)
+    """Around the shower, new noise is added. Further out, most comes from amplifying the old.
+
+    An extractor makes neighbours' noise alike, in charge and in time, and does so under any sky.
+    Independent noise would wash that out, and leave images cleaner than real ones.
+    """
+    zero, one, light, usual = np.float32(0), np.float32(1), camera.light, camera.noise
+    noise = np.sqrt(usual**2 + camera.sky)
     # Dimming an image dims its noise and its bias too, which the night does not do.
-    added = np.sqrt(max(noise**2 - (light * camera.noise) ** 2, zero))
+    missing = max(noise**2 - (light * usual) ** 2, zero)
     bias = camera.bias + (one - light) * pedestal
-    level = min(np.searchsorted(_SKY_LEVELS_PE, added**2), len(_SKY_LEVELS_PE) - 1)
+    amplified = np.sqrt(light**2 + np.float32(_AMPLIFIED) * missing / usual**2) - light
+    added, added_far = np.sqrt(missing), np.sqrt(missing * np.float32(1 - _AMPLIFIED * _CLIPPED))
+    level = min(np.searchsorted(_SKY_LEVELS_PE, missing), len(_SKY_LEVELS_PE) - 1)
     sky, thinning = tables.sky[level, _place(seed, 1) :], tables.normal[_place(seed, 2) :]
-    jitter, chance = tables.normal[_place(seed, 3) :], tables.uniform[_place(seed, 4) :]
-    takeover, others = one - light * camera.noise / noise, time[::-1].copy()
+    most = np.float32(_AMPLIFIED_NOISES) * usual
+    is_far = ring > _LIT_RINGS
+    mean = np.float32((np.fmin(charge - pedestal, most) * is_far).sum() / max(is_far.sum(), 1))
     for pixel in range(len(charge)):
-        pulse = max(charge[pixel] - pedestal, zero)
-        # A faint pulse may lose its peak time to the noise, and any pulse is pulled by it.
-        is_lost = chance[pixel] * (one + (pulse / noise) ** 2) < takeover
-        pull = np.float32(_WINDOW_SPREAD_NS) * added / (light * pulse + np.float32(2) * noise)
-        time[pixel] = others[pixel] if is_lost else time[pixel] + pull * jitter[pixel]
-        lost = np.sqrt(max(light * (one - light), zero) * max(pulse - camera.noise, zero))
-        dimmed = light * charge[pixel] + lost * thinning[pixel] + added * sky[pixel]
+        excess = charge[pixel] - pedestal
+        far = amplified * (min(excess, most) - mean) + added_far * sky[pixel]
+        lost = np.sqrt(max(light * (one - light), zero) * max(excess - usual, zero))
+        near = added * sky[pixel] + lost * thinning[pixel]
+        dimmed = light * charge[pixel] + (far if is_far[pixel] else near)
         charge[pixel] = dimmed + bias * bias_share(dimmed, noise)
+
+
+@kernel
+def _disturb_times(
+    charge: np.ndarray,
+    time: np.ndarray,
+    ring: np.ndarray,
+    neighbours: np.ndarray,
+    camera: np.record,
+    seed: int,
+    tables: _Tables,
+) -> None:
+    """Noise pulls at the shower's times. It takes faint pulses over, if the extractor lets it."""
+    lit, n_rim, n_astray = np.flatnonzero(ring <= _LIT_RINGS), 0, 0
+    for pixel in lit:
+        for other in neighbours[pixel]:
+            if ring[pixel] == 1 and other >= 0 and ring[other] == 0:
+                n_rim += 1
+                n_astray += abs(time[pixel] - time[other]) > _ASTRAY_NS
+    noise = np.sqrt(camera.noise**2 + camera.sky)
+    kept = min(camera.light * camera.noise / noise, 1)
+    takeover = (1 - kept) * min(n_astray / max(n_rim, 1) / _ASTRAY_SHARE, 1) ** 2
+    jitter, chance = tables.normal[_place(seed, 3) :], tables.uniform[_place(seed, 4) :]
+    for pixel in lit:
+        pulse = max(camera.light * charge[pixel], 0) / noise
+        if chance[pixel] * (1 + pulse**2) < takeover:
+            time[pixel] = time[(pixel + len(time) // 2) % len(time)]
+        else:
+            time[pixel] += _PULL_NS * np.sqrt(1 - kept**2) / (pulse + 2) * jitter[pixel]
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from .changes import DEAD_NOISE, unchanged_pixels
+from .changes import DEAD_NOISE, hole_share, unchanged_pixels
 from .state import Estimate
 from .sums import SkySums
 
@@ -14,6 +14,8 @@ _MIN_SKY_IMAGES, _MIN_LIT = 50, 2
 _NOISE_PER_STEP = np.sqrt(np.pi) / 2
 #: A pixel is unlike the others if it differs by this many errors, and by these shares of the noise.
 _SIGNIFICANCE, _STAR_NOISE, _LEAST_BIAS = 5, 1.25, 0.5
+#: The mean of two pixels has 0.71 of their noise.
+_RIM_NOISE = 0.85
 #: A pixel that is quiet in less than this share of the images makes islands of its own.
 _HOT_SHARE = 0.02
 
@@ -32,9 +34,11 @@ class PixelEstimates:
         ratio, error = noise / usual, _SIGNIFICANCE / np.sqrt(number)
         is_hot = sky.number < _HOT_SHARE * np.median(sky.number)
         is_dead = (ratio < np.minimum(DEAD_NOISE, np.exp(-error))) | is_hot
+        is_dead = _with_rims(is_dead, ratio < np.minimum(_RIM_NOISE, np.exp(-error)), neighbours)
         has_star = (ratio > np.maximum(_STAR_NOISE, np.exp(error))) & ~is_dead
         is_biased = np.abs(bias - usual_bias) > np.maximum(_LEAST_BIAS, error) * noise
-        self.pixels["noise"] = np.where(is_dead | has_star, ratio * ~is_hot, 1)
+        self.pixels["noise"] = np.where(has_star, ratio, 1)
+        self.pixels["noise"][is_dead] = np.minimum(ratio * ~is_hot, DEAD_NOISE / 2)[is_dead]
         self.pixels["bias"] = np.where(is_biased & ~is_dead, bias - usual_bias, 0)
         self._width = np.where(is_dead | has_star, 0, ratio - 1)
         scatter = usual / np.sqrt(number.sum())
@@ -42,6 +46,7 @@ class PixelEstimates:
             noise=Estimate(usual, scatter),
             bias=Estimate(usual_bias, scatter),
             dead=Estimate(is_dead.mean(), 0),
+            holes=Estimate(float(hole_share(is_dead, neighbours)), 0),
             stars=Estimate(np.mean(has_star | (is_biased & ~is_dead)), 0),
         )
 
@@ -70,6 +75,14 @@ class PixelEstimates:
             share = np.clip(expected @ found[1] / power, 0, 1)
             self.pixels["gain"] = 1 + share * self._width
             self.values["gain_spread"] = Estimate(share * width, width / np.sqrt(power))
+
+
+def _with_rims(is_dead: np.ndarray, is_calm: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """At the rim of a dead patch, a pixel is filled from two neighbours or one, and less calm."""
+    listed = neighbours >= 0
+    is_dead = is_dead | (is_calm & (is_dead[neighbours] & listed).any(axis=1))
+    n_dead = (is_dead[neighbours] & listed).sum(axis=1)
+    return is_dead | ((n_dead > 1) & (n_dead >= listed.sum(axis=1) - 1))
 
 
 def _excesses(sums: np.ndarray, neighbours: np.ndarray) -> tuple[sparse.sparray, np.ndarray] | None:

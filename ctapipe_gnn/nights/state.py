@@ -11,6 +11,7 @@ QUANTITIES = dict(
     bias=("p.e.", "mean charge of the median pixel, away from showers"),
     afterpulses=("", "share of the pixels with a lone pulse of 4 p.e. or more"),
     dead=("", "share of the pixels that are empty, or filled from their neighbours"),
+    holes=("", "share of the pairs of neighbours that are both dead"),
     stars=("", "share of the pixels that are far noisier or brighter than the others"),
     gain_spread=("", "relative spread of the pixels' gains"),
     time_spread=("ns", "spread of the pixels' delays"),

@@ -11,9 +11,9 @@ from traitlets import CUnicode
 
 from ..config.checking import TRAINING
 from ..config.settings import SECTIONS, TelescopeCuts
-from ..core.files import check_output
+from ..core.files import check_output, curves_path
 from ..errors import InputError
-from ..trainer import GNNTrainer, curves_path, describe_selection
+from ..trainer import GNNTrainer, describe_selection
 from .base import GNNTool
 
 
@@ -42,6 +42,7 @@ class TrainGNNTool(GNNTool):
         ("t", "allowed-tels"): "GNNTrainer.allowed_tels",
         "from": "GNNTrainer.start_from",
         "night": "GNNTrainer.night",
+        "logger": "GNNTrainer.loggers",
         "store": "GNNTrainer.store",
         "max-epochs": "TrainingSettings.max_epochs",
         "max-time": "TrainingSettings.max_time",
@@ -69,6 +70,7 @@ class TrainGNNTool(GNNTool):
         if self.output_path is None:
             raise InputError("Give the model's file name with --output.")
         self.trainer = GNNTrainer(parent=self)
+        self.trainer.verbose &= not self.quiet
         self.inputs = self.trainer.find_inputs(self.signal, self.background)
         check_output(self.output_path, [*self.inputs, *self.trainer.other_inputs], self.overwrite)
 

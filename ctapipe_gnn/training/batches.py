@@ -30,8 +30,8 @@ class BatchMaker:
     data: Dataset
     builder: GraphBuilder
     augmentation: AugmentationSettings
-    #: of background and signal events in the loss, so that both classes count the same
-    class_weights: tuple[float, float] = (1.0, 1.0)
+    #: see `balance.class_weights`; None for 1
+    class_weights: np.ndarray | None = None
     #: give every event the augmentation's most extreme conditions
     extreme: bool = False
     #: the night that most batches are on, and all that are not augmented
@@ -50,6 +50,9 @@ class BatchMaker:
         graphs = self.builder.build(inspected, kept, changed.mirrored)
 
         truth, is_signal = inspected.events.records[kept], index.is_signal[kept]
+        weight = np.ones(len(truth))
+        if self.class_weights is not None:
+            weight = self.class_weights[self.data.pointing_of[indices][kept], is_signal.astype(int)]
         known = is_signal & np.isfinite(truth["energy_tev"])
         alt, az = np.deg2rad([truth["alt_deg"], truth["az_deg"]], dtype=float)
         # A dimmed shower looks like one of lower energy; the true one would bias the scale.
@@ -57,7 +60,7 @@ class BatchMaker:
         log_energy = np.log(truth["energy_tev"] * light)
         return graphs, dict(
             is_signal=is_signal,
-            weight=np.take(self.class_weights, is_signal),
+            weight=weight,
             known=known,
             log_energy=np.where(known, log_energy, 0),
             direction=np.where(known[:, None], to_offsets(graphs.sky_axes, alt, az), 0),

@@ -10,9 +10,10 @@ from scipy.stats import ks_2samp
 from ..core.ragged import owners
 from ..data.events import shower_keys
 from ..data.layout import SAME_FOCAL_LENGTH, Layout
-from ..data.sky import SAME_AIRMASS, log_airmass, pointing_axes, to_offsets
+from ..data.sky import pointing_axes, to_offsets
 from ..errors import InputError, MismatchWarning
 from ..graphs.selection import describe_cuts
+from .balance import signal_shares
 from .recipe import Recipe
 from .store.dataset import Dataset, Index
 
@@ -50,7 +51,8 @@ _PEDESTAL = _Difference("pedestal, as with another sky or extractor", _ALIKE, 0.
 _BLANKS = _Difference(
     "blank pixels, as by data volume reduction or rounding", _ALIKE, 0.1, 0.2, 0.3
 )
-_ZENITH = _Difference("pointing altitude", _ALIKE, SAME_AIRMASS, 0.2, 0.6)
+#: Of a class, these shares of events may lie at pointings without the other class.
+_WARNED_ALONE, _REFUSED_ALONE = 0.2, 0.6
 
 
 def check_data(data: Dataset, sample: Index, recipe: Recipe) -> None:
@@ -73,6 +75,7 @@ def check_data(data: Dataset, sample: Index, recipe: Recipe) -> None:
     if "particle_type" in recipe.tasks:
         n_events = min(sample.is_signal.sum(), (~sample.is_signal).sum())
         is_allowed = recipe.allow_mismatch or n_events < _ENOUGH_EVENTS
+        _check_pointings(data, is_allowed)
         for difference, values, is_signal in _quantities(sample, data.layout):
             _check_alike(difference, values[is_signal], values[~is_signal], is_allowed)
 
@@ -109,6 +112,21 @@ def fixed_source(sample: Index) -> str:
     if n >= _SHOWERS_FOR_RINGS and bins[-_MAX_RINGS:].sum() > 0.8 * n:
         return "a few rings around the pointing"
     return ""
+
+
+def _check_pointings(data: Dataset, is_allowed: bool) -> None:
+    """Other shares of the classes are balanced; see `balance`."""
+    is_alone = np.isin(signal_shares(data), (0, 1))[data.pointing_of]
+    share = max(is_alone[data.is_signal].mean(), is_alone[~data.is_signal].mean())
+    message = (
+        f"Signal and background differ in their pointing altitude or azimuth: {share:.0%} of one "
+        "class have none of the other at their pointing, and teach nothing of the particle type. "
+        "Give both classes at each pointing."
+    )
+    if share > _REFUSED_ALONE and not is_allowed:
+        raise InputError(f"{message} Or --allow-mismatch trains all the same.")
+    if share > _WARNED_ALONE:
+        warnings.warn(message, MismatchWarning, stacklevel=2)
 
 
 def _check_focal_lengths(layout: Layout) -> None:
@@ -151,7 +169,6 @@ def _quantities(
             yield _BLANKS, blank, is_signal
             yield _NOISE, own["noise"] / usual, is_signal
             yield _PEDESTAL, own["pedestal"] / usual, is_signal
-    yield _ZENITH, log_airmass(images["pointing"][sample.image_ptr[:-1], 0]), sample.is_signal
     showers = np.unique(shower_keys(sample.records), return_index=True)[1]  # without reuses
     sizes = np.add.reduceat(images["size"], sample.image_ptr[:-1])
     yield _SIZE, sizes[showers], sample.is_signal[showers]

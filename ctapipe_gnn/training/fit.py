@@ -4,12 +4,13 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from filelock import FileLock
+from lightning.pytorch.loggers import Logger
 
 from .. import __version__
 from ..core.hardware import choose_device, torch_threads
@@ -37,6 +38,7 @@ def fit(
     folder: Path,
     started: float | None = None,
     save: Callable[[Model], None] = lambda _: None,
+    loggers: Sequence[Logger] = (),
 ) -> Model | None:
     """Train, resuming from a checkpoint in ``folder``. Of several processes, one gets the model.
 
@@ -64,7 +66,7 @@ def fit(
         model.seen_showers = seen_showers
         del sample
         module = TrainingModule(model.network, maker, split, settings, started, n_loaders)
-        trainer = make_trainer(settings, device, checkpoint)
+        trainer = make_trainer(settings, device, checkpoint, loggers)
         # Two jobs with the same data and settings take turns, since they share a checkpoint.
         with FileLock(checkpoint.with_suffix(f".{trainer.global_rank}.lock")):
             run_trainer(trainer, module, checkpoint)

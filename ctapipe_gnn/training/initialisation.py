@@ -2,6 +2,9 @@
 
 import logging
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from ..graphs.builder import GraphBuilder
 from ..model import Conditions, Model
 from ..networks import build_network, network_class
 from . import checks
+from .balance import class_weights
 from .batches import BatchMaker, in_batches
 from .nights import new_baseline
 from .one_night import TrainingNight
@@ -51,10 +55,10 @@ def new_model(
     network.fit_normalisation(maker(rows, rng)[0] for rows in batches)
     if recipe.parent is not None:
         take_weights(network, recipe.parent.network, keeps_scales=recipe.night is not None)
-    baseline = inherited_baseline(recipe, data.layout) or new_baseline(
-        maker, split.train, recipe.training, n_threads
-    )
-    if recipe.night is not None:
+    baseline = inherited_baseline(recipe, data.layout)
+    if baseline is None and not recipe.start_only:
+        baseline = new_baseline(maker, split.train, recipe.training, n_threads)
+    if recipe.night is not None and baseline is not None:
         maker = replace(maker, night=TrainingNight(recipe.night, data.layout, baseline))
     model = Model(
         architecture=recipe.architecture,
@@ -67,7 +71,7 @@ def new_model(
         network=network,
         conditions=_conditions(data, sample),
         baseline=baseline,
-        record=_record(data, recipe, split),
+        record=_record(data, sample, recipe, split),
     )
     return model, maker
 
@@ -97,8 +101,7 @@ def _batch_maker(data: Dataset, builder: GraphBuilder, recipe: Recipe, split: Sp
     augmentation = recipe.augmentation
     if builder.mono or not builder.knows_absence:
         augmentation = augmentation.replace(absent_share=0)
-    share = data.is_signal[split.train].mean()
-    return BatchMaker(data, builder, augmentation, (0.5 / max(1 - share, 1e-9), 0.5 / share))
+    return BatchMaker(data, builder, augmentation, class_weights(data, split.train))
 
 
 def _with_noise_ranges(maker: BatchMaker, events: np.ndarray, rng: np.random.Generator) -> Layout:
@@ -135,18 +138,28 @@ def _noise_by_design(
 
 
 def _conditions(data: Dataset, sample: Index) -> Conditions:
-    pointings = [] if data.lacks_pointing else sorted([p.real, p.imag] for p in data.pointings)
+    pointings = [] if data.lacks_pointing else data.pointings.tolist()
     blanks = sample.images["blanks"]
     share = float(blanks["blank"].sum() / max(blanks["pixels"].sum(), 1))
     return Conditions(pointings, share, data.processing)
 
 
-def _record(data: Dataset, recipe: Recipe, split: Split) -> dict:
+def _record(data: Dataset, sample: Index, recipe: Recipe, split: Split) -> dict:
+    energies = sample.records["energy_tev"][sample.is_signal]
+    files = zip(data.names, data.roles, data.n_events)
     return dict(
         version=__version__,
+        # The day alone, so that a training that is run again gives the same bytes.
+        date=datetime.now(UTC).date().isoformat(),
+        versions={name: version(name) for name in ("ctapipe", "torch", "numpy")},
+        files=[dict(name=Path(name).name, is_signal=role, n_events=n) for name, role, n in files],
+        energy_range_tev=[float(f(energies)) for f in (np.nanmin, np.nanmax)]
+        if checks.has_truth(sample)
+        else None,
         training=recipe.training.values(),
         augmentation=recipe.augmentation.values(),
         allow_mismatch=recipe.allow_mismatch,
+        start_only=recipe.start_only,
         parent=recipe.parent and recipe.parent.checksum,
         night=recipe.night and recipe.night.checksum,
         events=dict(zip(split._fields, map(len, split))),

@@ -7,13 +7,14 @@ import signal
 import sys
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import lightning
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from ..config.settings import TrainingSettings
@@ -36,7 +37,10 @@ def cores_per_device(settings: TrainingSettings) -> int:
 
 
 def make_trainer(
-    settings: TrainingSettings, device: torch.device, checkpoint: Path
+    settings: TrainingSettings,
+    device: torch.device,
+    checkpoint: Path,
+    loggers: Sequence[Logger] = (),
 ) -> lightning.Trainer:
     n_processes, n_tasks = settings.devices * settings.nodes, _slurm_tasks()
     starts_its_own = n_processes == 1 or (n_tasks == 1 and settings.nodes == 1)
@@ -65,7 +69,7 @@ def make_trainer(
         precision="bf16-mixed" if is_low else "32-true",
         max_epochs=settings.max_epochs,
         callbacks=callbacks,
-        logger=False,
+        logger=list(loggers) or False,
         enable_model_summary=False,
         enable_progress_bar=sys.stderr.isatty(),
         num_sanity_val_steps=0,

@@ -1,6 +1,5 @@
 """The Lightning module: steps, learning rate, best weights and the clock."""
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,11 +15,10 @@ from ..config.settings import TrainingSettings
 from ..networks import Network
 from ..networks.base import to_device
 from .batches import BatchMaker, Loader, in_batches
+from .curves import CurvesLogger
 from .objective import Tensors, figures, losses, total_loss
 from .optimizer import make_optimizer
 from .split import Split
-
-log = logging.getLogger(__name__)
 
 _WARMUP_STEPS = 100
 #: The share of the training at whose end the annealed rate starts to fall.
@@ -123,6 +121,8 @@ class TrainingModule(lightning.LightningModule):
 
     def on_train_start(self) -> None:
         self._fit_started = self._last_step = time.monotonic()
+        for logger in (each for each in self.loggers if isinstance(each, CurvesLogger)):
+            logger.history = list(self.progress.history)
 
     def on_train_epoch_start(self) -> None:
         # Dropout then draws the same numbers in a resumed training.
@@ -215,8 +215,9 @@ class TrainingModule(lightning.LightningModule):
         )
         self._loss_sum, self._n_steps = torch.zeros(()), 0
         progress.history.append(row)
-        if self.trainer.is_global_zero:
-            log.info(", ".join(f"{name} {value:.4g}" for name, value in row.items()))
+        for logger in self.loggers:
+            logger.log_metrics(dict(row), self.global_step)
+            logger.save()
 
         if found["loss"] < (progress.best["loss"] if progress.best else np.inf):
             weights = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
@@ -226,7 +227,7 @@ class TrainingModule(lightning.LightningModule):
             )
         if settings.schedule == "plateau":
             self._plateau.step(found["loss"])
-            self.log("validation_loss", found["loss"])
+            self.log("validation_loss", found["loss"], logger=False)
 
     def test_figures(self, device: torch.device) -> dict[str, float]:
         """Of the test events, as far as the time allows."""

@@ -22,6 +22,8 @@ class Recipe:
     training: TrainingSettings = field(default_factory=TrainingSettings)
     #: train although the classes differ in more than their showers
     allow_mismatch: bool = False
+    #: for a model that is only a start for other trainings, and needs to know nothing of nights
+    start_only: bool = False
     #: the model to start from, and the night to train for
     parent: Model | None = None
     night: Night | None = None

@@ -82,14 +82,15 @@ class Dataset:
         #: for each shard, the index in `layout` of its telescopes
         self.telescopes_of: list[np.ndarray] = []
         self.tel_ids: set[int] = set()
-        #: altitude + 1j * azimuth, in whole degrees, of the events' first images
-        self.pointings: set[complex] = set()
+        self._pointings: list[np.ndarray] = []
         self.lacks_pointing = False
         #: by whether they are signal: `selection.count_cuts` of all events
         self.cut_counts: dict[bool, np.ndarray] = {}
         #: `Reader.processing` of the raw files, if there are any
         self.processing: dict[str, Any] | None = None
-        roles = []
+        #: of each shard: whether it is signal, and its selected events
+        self.roles: list[bool] = []
+        self.n_events: list[int] = []
         for shard, signal in shards:
             if not self.paths:
                 self._events, self._images, self._silent = (
@@ -106,8 +107,13 @@ class Dataset:
             self.cut_counts[signal] = self.cut_counts.get(signal, 0) + shard.cut_counts
             if shard.processing is not None:
                 self.processing = (self.processing or {}) | shard.processing
-            roles.append(np.full(np.count_nonzero(wanted), signal))
-        self.is_signal = np.concatenate(roles)
+            self.roles.append(signal)
+            self.n_events.append(int(np.count_nonzero(wanted)))
+        self.is_signal = np.repeat(self.roles, self.n_events)
+        pointings, index = np.unique(np.concatenate(self._pointings), return_inverse=True)
+        #: (n, 2) altitude and azimuth of the events' first images in whole degrees; each one's row
+        self.pointings = np.column_stack(np.divmod(pointings, 360)).astype(float)
+        self.pointing_of, self._pointings = index.astype(np.int32), []
         self._telescopes = np.concatenate(self.telescopes_of)
         self._first_telescope = pointers(np.array(list(map(len, self.telescopes_of))))
         self.layout, self.ignored = used.layout(), ignored.layout()
@@ -125,7 +131,7 @@ class Dataset:
         images["telescope"] = self.telescopes_of[-1][images["telescope"]]
         self.lacks_pointing |= not np.isfinite(images["pointing"]).all()
         degrees = np.round(np.rad2deg(images["pointing"][kept_ptr[:-1]]))
-        self.pointings.update(np.unique(degrees @ [1, 1j]).tolist())
+        self._pointings.append((np.nan_to_num(degrees) % 360 @ [360, 1]).astype(np.int32))
 
         rows = np.empty(len(silent), _EVENT)
         rows["record"], rows["n_images"] = shard.records[wanted], shard.n_images[wanted]

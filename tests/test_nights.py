@@ -1,0 +1,296 @@
+"""Measuring a night, mending it, and matching simulations to it."""
+
+from pathlib import Path
+
+import faults
+import numpy as np
+import pytest
+import tables
+from astropy.table import Table
+from ctapipe.core import run_tool
+from ctapipe.io import read_table, write_table
+from ctapipe.tools.process import ProcessorTool
+from helpers import (
+    SMALL,
+    STEREO,
+    TRIGGER,
+    assert_refused,
+    assert_same_scores,
+    change_images,
+    edited,
+    rewrite,
+    run_command,
+    set_times,
+    stage_arguments,
+    subarray_events,
+)
+
+import ctapipe_gnn
+from ctapipe_gnn import InputError, Scorer, apply_file, load_model, match_night, score_file
+from ctapipe_gnn.demo import sample_runs, write_dl1
+from ctapipe_gnn.errors import MismatchWarning
+from ctapipe_gnn.evaluation.options import Options
+from ctapipe_gnn.evaluation.page import write_page
+from ctapipe_gnn.evaluation.report import evaluate
+from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.nights import periods
+from ctapipe_gnn.nights.correction import fit_correction
+from ctapipe_gnn.tools.apply import ApplyGNNTool
+from ctapipe_gnn.tools.match import MatchGNNTool
+
+STATES = "/dl2/monitoring/telescope/night/GNN"
+ALL = faults.blur, faults.dim_mirror, faults.afterpulses, faults.stars, faults.dead_pixels
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A model that is large enough to measure blur, and runs that it has not seen."""
+    folder, paths = tmp_path_factory.mktemp("nights"), {}
+    for primary in ("gamma", "proton"):
+        for name, run in zip((f"train_{primary}", primary), sample_runs(primary)):
+            paths[name] = write_dl1([run], folder / f"{name}.h5", events=slice(4000))
+    options = dict(SMALL, max_epochs=4, max_time=50, test_share=0, validation_share=0.05)
+    paths["model"], tasks = folder / "model.safetensors", ["particle_type", "energy"]
+    training = paths["train_gamma"], paths["train_proton"], paths["model"]
+    ctapipe_gnn.train(*training, allowed_tels=STEREO, tasks=tasks, **options)
+    paths["run"] = faults.with_faults(paths["proton"], folder / "run.h5", *ALL, observed=True)
+    paths["night"] = folder / "night.yaml"
+    match_night(paths["model"], paths["run"], paths["train_proton"], paths["night"], light=0.95)
+    return paths
+
+
+def states_of(files, path, **options):
+    apply_file(files["model"], path, "out.h5", write_images=False, overwrite=True, **options)
+    return {n: read_table("out.h5", f"{STATES}/tel_{n:03d}")[0] for n in STEREO}
+
+
+def streamed(model, path, **options):
+    """Scores as the stage makes them of raw data, where it cannot look ahead."""
+    with open_input(path) as reader:
+        scorer = Scorer(load_model(model), reader.subarray, **options)
+        parts = [scorer(*chunk).by_event for chunk in reader.chunks(scorer.layout, 50)]
+    scorer.monitor.follow_stream()
+    return Table({f"GNN_{n}": np.concatenate([part[n] for part in parts]) for n in parts[0]})
+
+
+@pytest.mark.parametrize("primary", ["gamma", "proton"])
+def test_each_fault_is_measured_whatever_the_particles(files, primary):
+    states = states_of(files, faults.with_faults(files[primary], "night.h5", *ALL))
+    for tel_id, state in states.items():
+        assert np.flatnonzero(state["pixel_noise"] < 0.7).tolist() == sorted(
+            faults.DEAD + faults.FILLED
+        )
+        assert np.flatnonzero(state["pixel_noise"] > 1).tolist() == faults.STARS
+        assert state["noise"] == pytest.approx(1.0, abs=0.06)
+        assert state["blur"] == pytest.approx(0.15, abs=0.045)
+        assert state["afterpulses"] == pytest.approx(0.0025, abs=0.001)
+        assert state["light"] == pytest.approx(faults.LIGHT[tel_id] / 0.95, abs=0.05)
+
+
+def test_gains_and_delays_are_measured_for_each_pixel(files):
+    state = states_of(files, faults.with_faults(files["proton"], "n.h5", faults.miscalibration))[1]
+    assert np.corrcoef(state["pixel_gain"], faults.GAIN)[0, 1] > 0.9
+    assert np.corrcoef(state["pixel_delay"], faults.DELAY)[0, 1] > 0.6
+    assert state["gain_spread"] == pytest.approx(0.08, abs=0.025)
+
+
+def test_the_trainings_night_changes_nothing(files):
+    plain = load_model(files["model"])
+    plain.baseline = None
+    for primary in ("gamma", "proton"):
+        assert_same_scores(
+            score_file(files["model"], files[primary]), score_file(plain, files[primary]), 2e-3
+        )
+
+
+def test_mending_brings_scores_back_and_does_not_depend_on_chunks(files):
+    night = faults.with_faults(files["gamma"], "night.h5", faults.stars, faults.dead_pixels)
+    plain = load_model(files["model"])
+    plain.baseline = None
+    mended, unmended = score_file(files["model"], night), score_file(plain, night)
+    assert_same_scores(score_file(files["model"], night, chunk_size=333), mended, 1e-5)
+    truth = score_file(files["model"], files["gamma"])
+    misses = [
+        np.nanmean(np.abs(np.log(t["GNN_energy"] / truth["GNN_energy"])))
+        for t in (mended, unmended)
+    ]
+    assert misses[0] < 0.8 * misses[1]
+    np.testing.assert_array_equal(mended["GNN_size"], unmended["GNN_size"])
+
+
+def test_a_long_run_is_measured_again(files, monkeypatch):
+    def later_faults(table, tel_id):
+        table["image"][len(table) // 3 :, 7] = 0
+
+    with edited(files["proton"]) as file:
+        change_images(file, later_faults)
+    monkeypatch.setattr(periods, "PERIOD_EVENTS", 1700)
+    monkeypatch.setattr(periods.Meter, "sample_pixels", 1_500_000)
+    states_of(files, file.filename)
+    assert (read_table("out.h5", f"{STATES}/tel_001")["pixel_noise"][:2, 7] == [1, 0]).all()
+
+
+def test_reduced_images_are_measured_on_pedestal_events(files):
+    trigger = read_table(files["proton"], TRIGGER)
+    pedestals = trigger["event_id"][::10]
+
+    def reduce(table, tel_id):
+        is_pedestal = np.isin(table["event_id"], pedestals)
+        table["image"][table["image"] < 3] = 0
+        table["image"][is_pedestal] = np.random.default_rng(0).normal(
+            0.5, 1.3, table["image"][is_pedestal].shape
+        )
+
+    def retype(rows):
+        rows["event_type"][::10] = 2
+        return rows
+
+    with edited(files["proton"]) as file:
+        change_images(file, reduce)
+        rewrite(file.get_node(TRIGGER), retype)
+    with pytest.warns(MismatchWarning):
+        state = states_of(files, file.filename, allow_mismatch=True)[1]
+    assert (state["noise"], state["bias"]) == pytest.approx((1.3, 0.5), abs=0.04)
+
+
+def test_a_camera_beyond_mending_is_refused_with_the_cause(files):
+    def kill(table, *_):
+        table["image"][:, ::4] = 0
+
+    with pytest.raises(InputError, match=r"telescope \d, which has 2\d% dead pixels"):
+        score_file(files["model"], faults.with_faults(files["gamma"], "night.h5", kill))
+
+
+def test_the_correction_keeps_cuts_and_order():
+    rng = np.random.default_rng(0)
+    usual, logit = rng.normal(3, 2, (2, 30_000))
+    conditions = np.zeros((30_000, 8))
+    conditions[:, 0], conditions[:, 2] = rng.lognormal(5, 1, 30_000), rng.random(30_000)
+    correct = fit_correction(
+        usual, conditions[:, 0], logit * (1 - conditions[:, 2] / 2) - conditions[:, 2], conditions
+    )
+    conditions[:, 0], conditions[:, 2] = 150, 0.8
+    corrected = correct(0.6 * logit - 0.8, conditions)
+    assert np.mean(corrected > np.quantile(usual, 0.2)) == pytest.approx(0.8, abs=0.02)
+    assert np.array_equal(corrected.argsort(), logit.argsort())
+    conditions[:, 2] = 0
+    np.testing.assert_allclose(correct(logit, conditions), logit, atol=1e-12)
+
+
+def test_the_tool_names_what_differs(files, capsys):
+    given = "-m", files["model"], "--observed", files["run"], "--background", files["train_proton"]
+    assert run_command(MatchGNNTool, *given, "-o", "night.yaml") == 0
+    words = capsys.readouterr().out
+    for cause in ("not measured", "dead", "stars", "afterpulses", "blurred", "mean light"):
+        assert cause in words
+    assert_refused(
+        capsys, run_command(MatchGNNTool, *given, "-o", "night.yaml"), "--overwrite", code_is=2
+    )
+    assert_refused(
+        capsys, run_command(MatchGNNTool, *given, "-o", "n.yaml", "--light=90"), "0.9 for"
+    )
+    quiet = match_night(files["model"], files["proton"], files["train_proton"])
+    assert ctapipe_gnn.describe_night(quiet).count("no difference found") == 4
+
+
+def test_the_light_comes_from_rates_or_from_muons(files):
+    paths = []
+    for light in (1, 0.8):
+        source = write_dl1(sample_runs("proton")[1:], "p.h5", efficiency=light)
+        with edited(source, f"{light}.h5") as file:
+            set_times(file, np.arange(file.get_node(TRIGGER).nrows) / 300)
+            rings = Table(dict(obs_id=np.full(50, 2002)))
+            rings["muonefficiency_optical_efficiency"] = light * np.linspace(0.15, 0.25, 50)
+            write_table(rings, file, "/dl1/event/telescope/muon/tel_001")
+        paths.append(file.filename)
+    by_rate = match_night(files["model"], paths[1], files["train_proton"], reference=paths[0])
+    assert by_rate.periods[0].light.value == pytest.approx(0.8, abs=0.03)
+    by_muons = match_night(files["model"], paths[1], paths[0])
+    assert by_muons.periods[0].light.value == pytest.approx(0.8, abs=1e-3)
+    assert "rate" in by_rate.light_source and "muon" in by_muons.light_source
+    with pytest.raises(InputError, match="times"):
+        match_night(files["model"], files["run"], paths[0], reference=paths[0])
+
+
+def test_imposed_simulations_are_like_the_true_night_and_reproducible(files):
+    imposed = score_file(files["model"], files["gamma"], night=files["night"])
+    assert_same_scores(
+        score_file(files["model"], files["gamma"], night=files["night"], chunk_size=99),
+        imposed,
+        1e-5,
+    )
+    assert_same_scores(streamed(files["model"], files["gamma"], night=files["night"]), imposed)
+    night = faults.with_faults(files["gamma"], "night.h5", *ALL)
+    true, plain = score_file(files["model"], night), score_file(files["model"], files["gamma"])
+    assert imposed["GNN_is_valid"].sum() == pytest.approx(true["GNN_is_valid"].sum(), rel=0.03)
+    ratios = [
+        np.nanmedian(np.array(t["GNN_energy"] / true["GNN_energy"])) for t in (imposed, plain)
+    ]
+    assert ratios[0] == pytest.approx(1, abs=0.025) and ratios[1] > 1.03
+    with pytest.warns(MismatchWarning, match="night of their own"):
+        assert_same_scores(score_file(files["model"], night, night=files["night"]), true)
+
+
+def test_a_stream_needs_the_night_file(files):
+    expected = score_file(files["model"], files["run"])
+    assert_same_scores(streamed(files["model"], files["run"], night=files["night"]), expected)
+    with pytest.warns(MismatchWarning, match="ctapipe-match-gnn"):
+        followed = streamed(files["model"], files["run"])
+    assert followed["GNN_is_valid"][:50].any() and not followed["GNN_is_valid"][1000:].any()
+
+
+def test_the_stage_measures_a_dl1_file_ahead(files):
+    night = faults.with_faults(files["gamma"], "night.h5", *ALL)
+    for source, options in ((night, {}), (files["gamma"], dict(night=files["night"]))):
+        extra = [f"--GNNReconstructor.night={path}" for path in options.values()]
+        arguments = stage_arguments(files["model"], source, "stage.h5")
+        run_tool(
+            ProcessorTool(), [*arguments, *extra, "--max-events=40", "--overwrite"], raises=True
+        )
+        expected = score_file(files["model"], source, **options)[:40]
+        assert_same_scores(subarray_events("stage.h5"), expected)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda text: text[:2000], lambda _: "a: 1", lambda text: text.replace("0.95", "95")]
+)
+def test_a_damaged_night_file_gets_one_message(files, change, capsys):
+    Path("bad.yaml").write_text(change(files["night"].read_text()))
+    given = "-m", files["model"], "-i", files["gamma"], "-o", "out.h5", "--night", "bad.yaml"
+    assert_refused(capsys, run_command(ApplyGNNTool, *given), "bad.yaml")
+
+
+def test_training_for_a_night_removes_its_energy_bias(files):
+    night = match_night(
+        files["model"], files["proton"], files["train_proton"], "dim.yaml", light=0.7
+    )
+    options = dict(start_from=files["model"], night="dim.yaml", max_epochs=2, batch_size=64)
+    tuned = ctapipe_gnn.train(files["train_gamma"], files["train_proton"], **options)
+    assert (tuned.record["night"], tuned.tasks) == (night.checksum, ("particle_type", "energy"))
+    dim = write_dl1(sample_runs("gamma")[1:], "dim.h5", events=slice(4000), efficiency=0.7)
+    usual = score_file(files["model"], files["gamma"])["GNN_energy"]
+    before, after = (
+        np.nanmedian(np.array(score_file(m, dim)["GNN_energy"] / usual))
+        for m in (files["model"], tuned)
+    )
+    assert before < 0.8 and after == pytest.approx(1, abs=0.1)
+
+
+def test_the_report_names_causes_before_and_after_matching(files):
+    for name, source, options in (
+        ("gamma", "gamma", {}),
+        ("before", "proton", {}),
+        ("after", "proton", dict(night=files["night"])),
+        ("run", "run", {}),
+    ):
+        apply_file(files["model"], files[source], f"{name}.h5", write_images=False, **options)
+    with pytest.warns(MismatchWarning, match="blur"):
+        before = evaluate("gamma.h5", "before.h5", "run.h5", Options(samples=2))
+    assert {"dead", "stars", "afterpulses", "blur", "light"} <= set(before.differences)
+    after = evaluate("gamma.h5", "after.h5", "run.h5", Options(samples=2))
+    assert not {"dead", "stars", "blur", "light"} & set(after.differences)
+    write_page(after, "page.html")
+    page = Path("page.html").read_text()
+    assert page.count('alt="Simulated, after matching') == 4 and "blurred images" in page
+    with tables.open_file("after.h5") as file:
+        assert file.get_node(f"{STATES}/tel_001").col("is_imposed").tolist() == [False, True]
