@@ -19,6 +19,7 @@ _EXPORTS = {
     "match_night": "matching",
     "describe_night": "matching",
     "load_night": "nights.night_file",
+    "write_dl3": "dl3",
     "train": "trainer",
     "GNNTrainer": "trainer",
     "GNNReconstructor": "reconstructor",

@@ -164,7 +164,7 @@ def test_a_camera_beyond_mending_is_refused_with_the_cause(files):
 def test_the_correction_keeps_cuts_and_order():
     rng = np.random.default_rng(0)
     usual, logit = rng.normal(3, 2, (2, 30_000))
-    conditions = np.zeros((30_000, 8))
+    conditions = np.zeros((30_000, 7))
     conditions[:, 0], conditions[:, 2] = rng.lognormal(5, 1, 30_000), rng.random(30_000)
     correct = fit_correction(
         usual, conditions[:, 0], logit * (1 - conditions[:, 2] / 2) - conditions[:, 2], conditions

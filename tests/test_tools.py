@@ -14,7 +14,7 @@ from helpers import SCORES, assert_refused, assert_same_scores, run_command
 
 from ctapipe_gnn import InputError, applying, load_model
 from ctapipe_gnn.config.checking import TRAINING
-from ctapipe_gnn.config.reading import CONFIGURATIONS
+from ctapipe_gnn.config.reading import CONFIGURATIONS, read_config, to_config
 from ctapipe_gnn.core.files import curves_path
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool

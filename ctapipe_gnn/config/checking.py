@@ -124,7 +124,7 @@ def _is(classes: list[Any], bases: tuple[str, ...]) -> bool:
 def _known_classes(config: Config) -> dict[str, list[Any]]:
     """Imports no more than the configuration's sections need, since tools are slow to import."""
     wanted = set(_section_names(config))
-    steps = [f"ctapipe_gnn.tools.{name}" for name in ("train", "apply", "evaluate", "match")]
+    steps = [f"ctapipe_gnn.tools.{name}" for name in ("train", "apply", "evaluate", "match", "dl3")]
     for module in (*steps, "ctapipe.tools.process", "ctapipe_gnn.reconstructor"):
         if wanted <= {cls.__name__ for cls in _subclasses(Configurable)}:
             break

@@ -4,7 +4,12 @@ from importlib import import_module
 from typing import Any
 
 # The showers and their noise need NumPy alone, so ctapipe loads only with the writer.
-_EXPORTS = {"sample_runs": "showers", "write_dl1": "writer"}
+_EXPORTS = {
+    "sample_runs": "showers",
+    "write_dl1": "writer",
+    "write_observed": "observing",
+    "sky_position": "observing",
+}
 __all__ = list(_EXPORTS)
 
 

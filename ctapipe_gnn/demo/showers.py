@@ -47,10 +47,12 @@ class Run:
 
 
 def sample_runs(primary: str) -> list[Path]:
-    """The runs of ``"gamma"`` or ``"proton"`` showers that ship with the package."""
+    """The runs of ``"gamma"``, ``"proton"`` or ``"source"`` showers that ship with the package."""
     runs = sorted(SAMPLE.glob(f"{primary}_*.npz"))
     if not runs:
-        raise InputError(f"The sample has no '{primary}' showers. Ask for 'gamma' or 'proton'.")
+        raise InputError(
+            f"The sample has no '{primary}' showers. Ask for 'gamma', 'proton' or 'source'."
+        )
     return runs
 
 

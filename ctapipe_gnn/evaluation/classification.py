@@ -9,7 +9,7 @@ from astropy.table import Table
 
 from ..errors import InputError
 from . import metrics
-from .binning import log_bins
+from .binning import angle_bins, log_bins
 from .events import prefixes_with
 from .options import Options
 from .sample import best_column, origin
@@ -18,6 +18,7 @@ EFFICIENCIES = {"50": 0.5, "80": 0.8}
 MIN_SHOWERS = 10
 """A bin needs this many showers of each class: the bootstrap says little about fewer."""
 
+_CUT_EFFICIENCIES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 _MULTIPLICITIES = [1, 2, 3, 4, 5, 6, 8, 12, 20, np.inf]
 
 
@@ -118,6 +119,27 @@ def classifier_figures(
     return Table(rows)
 
 
+def cut_figures(selected: dict[str, list[Table]], classifiers: Sequence[str]) -> Table:
+    """The gammaness cut that keeps each share of the gammas, and the background that passes it."""
+    rows = []
+    for selection, samples in selected.items():
+        for prefix in classifiers:
+            roc = curve(samples, column := f"gammaness/{prefix}")
+            for efficiency in _CUT_EFFICIENCIES:
+                cut = _cut_at(samples[0], column, efficiency)
+                passing = float(roc.passing_at(efficiency)) if np.isfinite(cut) else np.nan
+                where = dict(prefix=prefix, selection=selection, efficiency=efficiency)
+                rows.append(dict(where, cut=cut, passing=passing))
+    return Table(rows)
+
+
+def _cut_at(gammas: Table, column: str, efficiency: float) -> float:
+    """NaN where too few gammas have a score."""
+    scores = np.nan_to_num(np.asarray(gammas[column]), nan=-np.inf)
+    cut = np.quantile(scores, 1 - efficiency, weights=gammas["weight"], method="inverted_cdf")
+    return float(cut) if np.isfinite(cut) else np.nan
+
+
 def class_similarity(samples: Sequence[Table], columns: Sequence[str]) -> Table:
     """For each column: the medians of both classes, and the AUROC of that column alone."""
     rows = []
@@ -143,6 +165,7 @@ def _subsets(
 ) -> Iterator[tuple[str, float, float, Sequence[Table]]]:
     yield "total", np.nan, np.nan, samples
     ranges = [("multiplicity", "multiplicity", edges) for edges in pairwise(_MULTIPLICITIES)]
+    ranges += [(column, column, (low, high)) for column, low, high in angle_bins(samples[0])]
     if axis:
         ranges += [("band", axis.column, edges) for edges in axis.bands().values()]
         bins = log_bins(samples[0][axis.column], options.bins_per_decade)
@@ -172,6 +195,7 @@ def _figures(
         if is_limit := passing == 0:
             passing = metrics.passing_limit(background["shower"], background["weight"])
         figures |= {
+            f"cut_{name}": _cut_at(signal, column, efficiency),
             f"passing_{name}": passing,
             f"passing_{name}_error": error,
             f"passing_{name}_is_limit": is_limit,

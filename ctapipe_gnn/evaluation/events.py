@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import tables
+from astropy.coordinates import angular_separation
 from astropy.table import Table, vstack
 from ctapipe.io import read_table
 from ctapipe.io.hdf5dataformat import (
@@ -61,7 +62,7 @@ def read_events(paths: Sequence[Path], role: str, options: Options) -> Table:
         - ``file`` (index into ``paths``), ``obs_id``, ``multiplicity``, ``pointing_alt``,
           ``pointing_az``;
         - unless observed: ``true_energy``, ``true_alt``, ``true_az``, ``primary``, ``shower``,
-          ``true_core_x``, ``true_core_y``;
+          ``true_core_x``, ``true_core_y``, ``zenith`` of the pointing, true ``offset`` from it;
         - for each prefix ``P``: ``gammaness/P``, ``energy/P``, ``energy_uncert/P``, ``alt/P``,
           ``az/P``, ``angle_uncert/P``, ``trained_on/P``, as far as it has them;
         - ``size/P``, ``local_distance/P`` and ``noise/P`` of a GNN, or the first two from the
@@ -89,6 +90,11 @@ def read_events(paths: Sequence[Path], role: str, options: Options) -> Table:
     events.meta.update(partial=sorted(partial), models=models)
     if role != "observed":
         events["shower"] = shower_ids(*(events[f"true_{x}"] for x in ("energy", "alt", "az")))
+        true, pointed = (
+            np.deg2rad([events[f"{of}_az"], events[f"{of}_alt"]]) for of in ("true", "pointing")
+        )
+        events["zenith"] = 90 - events["pointing_alt"]
+        events["offset"] = np.rad2deg(angular_separation(*true, *pointed))
     return events
 
 

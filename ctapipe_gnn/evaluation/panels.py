@@ -94,6 +94,12 @@ def resolution_panels(report: Report, selection: str) -> Panels:
             yield f"{caption}, {selection} gammas", ax
 
 
+def migration_panels(report: Report) -> Panels:
+    """Reconstructed against true energy."""
+    for prefix, rows in _by_prefix(report.tables["migration"]).items():
+        yield f"Energy migration of {prefix}", plots.plot_migration(rows, _axes())
+
+
 def observed_panels(report: Report) -> Panels:
     """Each quantity in simulation and in data."""
     for each in report.comparisons:

@@ -134,6 +134,19 @@ def plot_by_multiplicity(tables: Mapping[str, Table], column: str, ax: Axes | No
     return _finish(ax, drawn)
 
 
+def plot_migration(table: Table, ax: Axes | None = None) -> Axes:
+    """The rows of one reconstructor in the report's table ``migration``."""
+    ax = ax or plt.gca()
+    edges = np.unique([table[name] for name in ("low", "high", "reco_low", "reco_high")])
+    shares = np.full((len(edges) - 1,) * 2, np.nan)
+    shares[edges.searchsorted(table["reco_low"]), edges.searchsorted(table["low"])] = table["share"]
+    mesh = ax.pcolormesh(edges, edges, shares, vmin=0, vmax=1, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, label="Share of the true energy's gammas")
+    ax.plot(edges[[0, -1]], edges[[0, -1]], color="grey", linewidth=0.8)
+    ax.set(xscale="log", yscale="log", xlabel="True energy / TeV", ylabel="Reconstructed / TeV")
+    return ax
+
+
 def plot_noise_map(
     positions: np.ndarray, noise: np.ndarray, limits: tuple[float, float], ax: Axes | None = None
 ) -> Axes:

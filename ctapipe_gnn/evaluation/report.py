@@ -16,7 +16,7 @@ from ..errors import InputError, MismatchWarning
 from . import classification, mismatch, nights, sample
 from .events import check_one_model, prefixes_with, read_events
 from .options import Options
-from .resolution import resolution_figures
+from .resolution import migration_figures, resolution_figures
 from .weights import spectral_weights
 
 Files = PathLike | Iterable[PathLike]
@@ -99,6 +99,8 @@ def evaluate(
     for quantity in ("energy", "direction"):
         if len(table := resolution_figures(gammas, quantity, options, report.notes)):
             report.tables[quantity] = table
+    if "energy" in report.tables:
+        report.tables["migration"] = migration_figures(unseen["signal"], options)
     if seen is not None:
         _compare_with_data(report, mismatch.protons_of(unseen["background"]), seen)
     if not report.tables:
@@ -181,6 +183,7 @@ def _judge_classifiers(
     report.tables["classifiers"] = classification.classifier_figures(
         report.selected, classifiers, axis, options
     )
+    report.tables["cuts"] = classification.cut_figures(report.selected, classifiers)
     if report.class_columns:
         report.tables["classes"] = classification.class_similarity(samples, report.class_columns)
 

@@ -1,7 +1,5 @@
 """Energy bias and resolution and angular resolution, through pyirf."""
 
-from collections.abc import Sequence
-
 import astropy.units as u
 import numpy as np
 from astropy.table import QTable, Table, vstack
@@ -9,14 +7,15 @@ from numpy.typing import ArrayLike
 from pyirf import benchmarks, utils
 from pyirf.benchmarks.energy_bias_resolution import energy_resolution_absolute_68
 
-from .binning import log_bins
+from .binning import angle_bins, log_bins
 from .events import prefixes_with
 from .options import Options
 
 MIN_EVENTS = 10
 """A bin needs this many events."""
 
-_EVERYTHING = [0, np.inf]
+_EVERYTHING = np.array([0, np.inf])
+_ONE_SIGMA = 0.683
 
 
 def energy_performance(
@@ -109,14 +108,42 @@ def resolution_figures(
             )
             continue
         bins = log_bins(events["true_energy"], options.bins_per_decade)
+        subsets: list[tuple] = [("total", events, _EVERYTHING, None), ("bin", events, bins, None)]
+        for name, low, high in angle_bins(events):
+            own = events[(events[name] >= low) & (events[name] < high)]
+            subsets += [(name, own, _EVERYTHING, (low, high))] * (len(own) >= MIN_EVENTS)
         for prefix in prefixes:
-            for subset, part in zip(
-                ("total", "bin"), _performance(events, quantity, prefix, [_EVERYTHING, bins])
-            ):
+            for subset, own, edges, angles in subsets:
+                part = _performance(own, quantity, prefix, edges)
+                if angles:
+                    part["low"], part["high"] = angles
                 labels = {"prefix": prefix, "selection": selection, "subset": subset}
                 part.add_columns(list(labels.values()), [0, 0, 0], names=list(labels))
                 part["n_invalid"] = np.count_nonzero(~valid[prefix])
                 parts.append(part[part["n_events"] >= MIN_EVENTS])
+    return vstack(parts) if parts else Table()
+
+
+def migration_figures(gammas: Table, options: Options) -> Table:
+    """For each reconstructor and bin of true energy, its share in each reconstructed bin."""
+    parts = []
+    for prefix in prefixes_with("energy", gammas):
+        own = gammas[gammas[f"energy/{prefix}"] > 0]
+        energies = np.array([own["true_energy"], own[f"energy/{prefix}"]])
+        if len(edges := log_bins(energies, 2 * options.bins_per_decade)):
+            counts = np.histogram2d(energies[0], energies[1], [edges, edges])[0]
+            true, reco = np.nonzero(counts)
+            columns = dict(
+                low=edges[true],
+                high=edges[true + 1],
+                reco_low=edges[reco],
+                reco_high=edges[reco + 1],
+            )
+            shares = dict(
+                n_events=counts[true, reco].astype(int),
+                share=counts[true, reco] / counts.sum(axis=1)[true],
+            )
+            parts.append(Table(dict(prefix=[prefix] * len(true), **columns, **shares)))
     return vstack(parts) if parts else Table()
 
 
@@ -133,21 +160,41 @@ def _usable(gammas: Table, column: str, quantity: str, notes: list[str]) -> list
     return usable
 
 
-def _performance(
-    events: Table, quantity: str, prefix: str, binnings: Sequence[ArrayLike]
-) -> list[Table]:
+def _performance(events: Table, quantity: str, prefix: str, bins: ArrayLike) -> Table:
     true_energy = events["true_energy"]
     if quantity == "energy":
         energy = events[f"energy/{prefix}"]
         uncert = events.columns.get(f"energy_uncert/{prefix}", np.nan)
-        return [energy_performance(true_energy, energy, bins, uncert) for bins in binnings]
-    alt, az, true_alt, true_az = (
-        np.asarray(events[name]) * u.deg
-        for name in (f"alt/{prefix}", f"az/{prefix}", "true_alt", "true_az")
-    )
-    theta = utils.calculate_theta({"reco_alt": alt, "reco_az": az}, true_az, true_alt).value
-    uncert = events.columns.get(f"angle_uncert/{prefix}", np.nan)
-    return [angular_performance(true_energy, theta, bins, uncert) for bins in binnings]
+        table, miss = (
+            energy_performance(true_energy, energy, bins, uncert),
+            energy / true_energy - 1,
+        )
+        table["bias_error"] = _quantile_errors(events, miss, 0.5, table)
+    else:
+        alt, az, true_alt, true_az = (
+            np.asarray(events[name]) * u.deg
+            for name in (f"alt/{prefix}", f"az/{prefix}", "true_alt", "true_az")
+        )
+        miss = utils.calculate_theta({"reco_alt": alt, "reco_az": az}, true_az, true_alt).value
+        uncert = events.columns.get(f"angle_uncert/{prefix}", np.nan)
+        table = angular_performance(true_energy, miss, bins, uncert)
+    table["resolution_error"] = _quantile_errors(events, np.abs(miss), _ONE_SIGMA, table)
+    return table
+
+
+def _quantile_errors(events: Table, values: ArrayLike, share: float, bins: Table) -> list[float]:
+    energy, shower = np.asarray(events["true_energy"]), np.asarray(events["shower"])
+    members = ((energy >= low) & (energy < high) for low, high in bins.iterrows("low", "high"))
+    return [quantile_error(np.asarray(values)[rows], shower[rows], share) for rows in members]
+
+
+def quantile_error(values: np.ndarray, shower: np.ndarray, share: float) -> float:
+    """The standard error of a quantile, where the events of one shower are not independent."""
+    if len(values) < MIN_EVENTS or not np.ptp(shower):
+        return np.nan
+    is_below = values <= np.quantile(values, share)
+    spread = np.linalg.norm(np.bincount(shower, is_below - is_below.mean())) / len(values)
+    return float(np.ptp(np.quantile(values, np.clip([share - spread, share + spread], 0, 1))) / 2)
 
 
 def _binned(

@@ -114,12 +114,12 @@ class GraphBuilder:
         """This builder, with what it learns from graphs that it built of training events."""
         return self
 
-    def inspect(self, events: Events) -> Inspected:
-        """Clean the images and apply the event selection."""
+    def inspect(self, events: Events, raised: np.ndarray | None = None) -> Inspected:
+        """Clean the images and apply the event selection; see `cleaning.clean`."""
         events = events.without_calibration_images()
         if self.mono:
             events = events.as_mono()
-        cleaned = clean(events, self.cleaning)
+        cleaned = clean(events, self.cleaning, raised)
         return Inspected(events, cleaned, select(events, cleaned, self.min_images))
 
     def build(

@@ -53,7 +53,7 @@ class Cleaned(NamedTuple):
     skips_zeros: np.ndarray
 
 
-def clean(events: Events, cleaning: Cleaning) -> Cleaned:
+def clean(events: Events, cleaning: Cleaning, raised: np.ndarray | None = None) -> Cleaned:
     """Clean all images.
 
     Parameters
@@ -61,16 +61,19 @@ def clean(events: Events, cleaning: Cleaning) -> Cleaned:
     events : Events
         Their unusable charges become 0 and their unusable times NaN, in place.
     cleaning : Cleaning
+    raised : numpy.ndarray, optional
+        A factor on the thresholds of each image, unless that leaves nothing of it.
 
     Returns
     -------
     Cleaned
     """
-    return _clean(events.layout.arrays, events.images, cleaning)
+    raised = np.ones(len(events.telescope), np.float32) if raised is None else raised
+    return _clean(events.layout.arrays, events.images, cleaning, raised)
 
 
 @kernel
-def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning) -> Cleaned:
+def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning, raised: np.ndarray) -> Cleaned:
     n = len(images.telescope)
     out = Cleaned(
         ring=np.full(len(images.charge), BEYOND, np.int8),
@@ -96,9 +99,16 @@ def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning) -> Cleaned:
         if is_reducing:
             dropped = _dropped(charge, layout.neighbour_of[first:], cleaning, queue)
             charge = np.where(dropped, np.float32(0), charge)
-        n_mask = _tailcuts(
-            charge, layout.neighbours[first:], layout.picture[tel], layout.boundary[tel], queue
+        neighbours, picture, boundary = (
+            layout.neighbours[first:],
+            layout.picture[tel],
+            layout.boundary[tel],
         )
+        n_mask = _tailcuts(
+            charge, neighbours, raised[image] * picture, raised[image] * boundary, queue
+        )
+        if n_mask == 0 and raised[image] > 1:
+            n_mask = _tailcuts(charge, neighbours, picture, boundary, queue)
         if n_mask == 0:
             continue
         size = x = y = 0.0

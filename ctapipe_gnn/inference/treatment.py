@@ -23,11 +23,17 @@ from ..nights.tables import Row
 _FIRST_LOOK = 100
 #: What a stream may show and still be scored unmended; each moves the efficiency by a point or two.
 _TOLERATED = dict(
-    bias=0, blur=0, afterpulses=4e-4, lost=0.02, light=0.1, gain_spread=0.06, time_spread=0.3
+    noise=0.4,
+    bias=0,
+    blur=0,
+    afterpulses=4e-4,
+    lost=0.02,
+    light=0.1,
+    gain_spread=0.06,
+    time_spread=0.3,
 )
 #: A simulation with one of these is on a night of its own.
-_OF_A_NIGHT = ("bias", "blur", "afterpulses", "lost", "time_spread")
-_BRIGHTER_SKY = 1.15
+_OF_A_NIGHT = ("noise", "bias", "blur", "afterpulses", "lost", "time_spread")
 
 
 class Treatment(NamedTuple):
@@ -139,14 +145,8 @@ class Planner:
         return "; ".join(finding.words for finding in findings(state, reference))
 
     def _is_plain(self, period: Period) -> bool:
-        for tel_id, state in period.cameras.items():
-            reference = self.references[self._index[tel_id]]
-            found = excesses(state, reference)
-            if any(found.get(name, 0) > 0 for name in _OF_A_NIGHT):
-                return False
-            if state["noise"] > _BRIGHTER_SKY * reference.get("noise", [np.inf])[-1]:
-                return False
-        return True
+        found = (excesses(s, self.references[self._index[n]]) for n, s in period.cameras.items())
+        return not any(each.get(name, 0) > 0 for each in found for name in _OF_A_NIGHT)
 
     def _plan(self, period: Period) -> _Plan:
         if period not in self._plans:

@@ -1,7 +1,8 @@
 """A pointing against time. Times are TAI seconds since 1970; angles are altitude and azimuth in
 rad, as (n, 2) arrays with NaN for unknown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import astropy.units as u
@@ -28,6 +29,13 @@ _LONGEST_GAP_S = 120
 _UNUSUAL = 3
 #: A place in the sky is turned to the horizon for each second, this many at a time.
 _BLOCK_S = 128
+
+
+@contextmanager
+def offline() -> Iterator[None]:
+    """Batch nodes have no network. astropy's bundled tables cost 0.004 deg at most, however old."""
+    with iers.conf.set_temp("auto_download", False), iers.conf.set_temp("auto_max_age", None):
+        yield
 
 
 def to_seconds(time: Time) -> np.ndarray:
@@ -139,8 +147,7 @@ class SkyTrack:
 
     def _vectors_of_block(self, block: float) -> np.ndarray:
         times = to_time(block * _BLOCK_S + np.arange(_BLOCK_S + 1))
-        # Batch nodes have no network. The bundled tables cost at most 0.004 deg, however old.
-        with iers.conf.set_temp("auto_download", False), iers.conf.set_temp("auto_max_age", None):
+        with offline():
             horizon = self._target.transform_to(AltAz(obstime=times, location=self._location))
         return pointing_axes(horizon.alt.to_value(u.rad), horizon.az.to_value(u.rad))[:, 2]
 

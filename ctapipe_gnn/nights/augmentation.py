@@ -12,7 +12,6 @@ from .changes import (
     DEAD_NOISE,
     Changes,
     hole_share,
-    roughness,
     starlit_share,
     unchanged_cameras,
     unchanged_pixels,
@@ -21,6 +20,8 @@ from .imposing import impose
 
 #: The largest chance for each telescope of an event to be absent.
 _MAX_ABSENT = 0.6
+#: `Cleaned.noise` is the width of the lower half, which is about this share of the whole.
+_LOWER_WIDTH = 0.9
 #: The telescopes of an event share its night, each within this relative spread.
 _OWN_SPREAD = 0.15
 #: The images of a batch share this many faulty cameras of each type.
@@ -47,13 +48,14 @@ def augment(
     settings: AugmentationSettings,
     rng: np.random.Generator,
     extreme: bool = False,
+    most_light: float = 1.0,
 ) -> Augmented:
     """Give each event a night, remove telescopes, and mirror. Overwrites the pixels of ``events``.
 
     ``noise`` and ``pedestal`` are those of each image. ``extreme`` gives all events the limits
     of sky, blur, afterpulses and light.
     """
-    n, event = len(events), events.event_of_image
+    n, event, noise = len(events), events.event_of_image, noise / _LOWER_WIDTH
 
     def way_of_event() -> np.ndarray:
         return np.ones(n) if extreme else rng.random(n) * (rng.random(n) < settings.share)
@@ -69,7 +71,7 @@ def augment(
     cameras["sky"], cameras["bias"] = more_sky * noise**2, (np.sqrt(1 + more_sky) - 1) * pedestal
     cameras["blur"] = sometimes(settings.max_blur)
     cameras["afterpulses"] = sometimes(np.sqrt(settings.max_afterpulses)) ** 2
-    light = 1 - (1 - settings.min_efficiency) * way_of_event()
+    light = most_light * (1 - (1 - settings.min_efficiency) * way_of_event())
     cameras["light"] = light[event]
     cameras["scale"] = np.exp(rng.normal(0, settings.gain_spread, len(event)))
     pixels = _add_faults(events, cameras, settings, rng)
@@ -105,8 +107,6 @@ def _add_faults(
         cameras["dead"][images] = is_dead.mean(axis=1)[chosen]
         cameras["holes"][images] = hole_share(is_dead, neighbours)[chosen]
         cameras["starlit"][images] = starlit_share(pixels["noise"])[chosen]
-        spreads = (pixels[name].std(axis=1) for name in ("gain", "delay"))
-        cameras["roughness"][images] = roughness(*spreads)[chosen]
         parts.append(pixels.ravel())
     return np.concatenate(parts)
 

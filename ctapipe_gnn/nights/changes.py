@@ -22,8 +22,6 @@ CAMERA = np.dtype(
         ("dead", "f4"),
         ("holes", "f4"),
         ("starlit", "f4"),
-        # the variance of gains and delays that mending leaves, in units of `ROUGH`
-        ("roughness", "f4"),
         # where its rows of `PIXEL` start; -1 if all pixels are alike
         ("first_pixel", "i8"),
     ]
@@ -33,8 +31,6 @@ PIXEL = np.dtype([("gain", "f4"), ("delay", "f4"), ("bias", "f4"), ("noise", "f4
 #: With less noise than this share of its camera's, a pixel is dead: filled from its neighbours,
 #: or, below the second share, left empty.
 DEAD_NOISE, EMPTY_NOISE = 0.7, 0.15
-#: Spreads of the pixels' gains and delays (ns) that each disturb a network about alike.
-ROUGH = 0.1, 0.5
 #: Afterpulses are counted from this charge on, and their spectrum is taken to fall by e over as
 #: much again, as that of a photomultiplier roughly does.
 AFTERPULSE_PE = 4.0
@@ -58,10 +54,6 @@ def unchanged_pixels(n: int) -> np.ndarray:
     pixels = np.zeros(n, PIXEL)
     pixels["gain"] = pixels["noise"] = 1
     return pixels
-
-
-def roughness(gain_spread: np.ndarray | float, time_spread: np.ndarray | float) -> np.ndarray:
-    return np.square(gain_spread / ROUGH[0]) + np.square(time_spread / ROUGH[1])
 
 
 def starlit_share(noise: np.ndarray) -> np.ndarray:

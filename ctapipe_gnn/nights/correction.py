@@ -15,7 +15,7 @@ from ..graphs.builder import Inspected
 #: The cuts that keep these shares of the gammas are held in place; the others follow closely.
 _EFFICIENCIES = np.array([0.93, 0.8, 0.55, 0.25])
 #: Large values, which bring each term near 1.
-_SCALES = dict(blur=0.2, afterpulses=0.002, dead=0.05, holes=0.03, starlit=0.03, roughness=1.0)
+_SCALES = dict(blur=0.2, afterpulses=0.002, dead=0.05, holes=0.03, starlit=0.03)
 #: An event's log noise ratio scatters this much under the training's sky.
 _USUAL_SKY = 0.1
 #: Sizes count by their logarithm, from this share of the median to this multiple.

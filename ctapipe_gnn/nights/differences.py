@@ -7,19 +7,23 @@ import numpy as np
 
 from ..data.events import Events
 from .baseline import Reference
-from .changes import Changes, roughness, starlit_share, unchanged_cameras, unchanged_pixels
+from .changes import Changes, starlit_share, unchanged_cameras, unchanged_pixels
 from .state import CameraState
 
 #: A difference counts from this many errors on, and from the least value here: what the mix of
-#: particles changes, or what makes no difference to a score. That of the bias is in noises.
+#: particles changes, or what makes no difference to a score. Noise and bias are in noises.
 _SIGNIFICANCE = 3
 LEAST = dict(
-    bias=0.15, afterpulses=1.5e-4, blur=0.025, light=0.03, gain_spread=0.035, time_spread=0.18
+    noise=0.05,
+    bias=0.15,
+    afterpulses=1.5e-4,
+    blur=0.025,
+    light=0.03,
+    gain_spread=0.035,
+    time_spread=0.18,
 )
 #: A spread or a share of faulty pixels counts from this multiple of the simulations' highest.
 _BEYOND = 1.5
-#: Of the measured spreads of gains and delays, mending leaves about these shares.
-_LEFT_OF_GAIN, _LEFT_OF_TIME = 0.4, 1.0
 #: Beyond these, mending is not to be trusted; see ``docs/nights.md``.
 _MAX_LOST, _MAX_LIGHT_RATIO, _MAX_GAIN_SPREAD, _MAX_TIME_SPREAD_NS = 0.15, 1.45, 0.15, 1.0
 _SHARPEST = -0.12
@@ -31,12 +35,13 @@ def excesses(state: CameraState, reference: Reference) -> dict[str, float]:
     for name in ("bias", "afterpulses"):
         low, _, high = reference.get(name, [np.nan] * 3)
         found[name] = state[name] - np.clip(state[name], low, high)
+    found["noise"] = np.maximum(state["noise"] - reference.get("noise", [np.nan])[-1], 0)
     found["blur"] = state["blur"]
     found["light"] = state["light"] / _usual(reference, "light", 1) - 1
     for name in ("gain_spread", "time_spread"):
         is_larger = state[name] > _BEYOND * reference.get(name, [0])[-1]
         found[name] = state[name] * is_larger
-    least = LEAST | dict(bias=LEAST["bias"] * state["noise"])
+    least = LEAST | {name: LEAST[name] * state["noise"] for name in ("noise", "bias")}
     found = {
         name: float(value)
         for name, value in found.items()
@@ -73,8 +78,6 @@ def to_mend(state: CameraState, reference: Reference) -> Difference | None:
         for name in ("dead", "holes"):
             camera[name] = max(state[name] - _usual(reference, name, 0), 0)
     camera["scale"] = 1 / (1 + found.get("light", 0))
-    gain, time = (found.get(name, 0) for name in ("gain_spread", "time_spread"))
-    camera["roughness"] = roughness(_LEFT_OF_GAIN * gain, _LEFT_OF_TIME * time)
     return Difference(camera, _pixels(state, found))
 
 

@@ -8,10 +8,8 @@ from .baseline import Reference
 from .differences import LEAST, excesses
 from .state import CameraState
 
-#: The noise differs from this share on; the mix of particles changes it by a per cent or two.
-_OTHER_NOISE = 0.05
 #: Simulations match within these differences; those of noise and bias are in noises.
-_MATCHED = dict(LEAST, noise=_OTHER_NOISE, dead=0.01, stars=0.02, afterpulses=3e-4, time_spread=0.1)
+_MATCHED = dict(LEAST, dead=0.01, stars=0.02, afterpulses=3e-4, time_spread=0.1)
 _MATCH = "Make the IRFs with --night."
 
 
@@ -43,11 +41,11 @@ def findings(state: CameraState, reference: Reference) -> list[Finding]:
         filled = words.format(value=value, measured=f"{value} +- {error}", usual=usual)
         found.append(Finding(name, filled, remedy))
 
-    low, usual, high = reference.get("noise", [np.nan] * 3)
-    if state["noise"] > (1 + _OTHER_NOISE) * high:
+    low, usual, _ = reference.get("noise", [np.nan] * 3)
+    if "noise" in over:
         words = f"a brighter sky, with {(state['noise'] / usual) ** 2:.1f} times the variance: a"
         add("noise", words + " noise of {measured} p.e., not {usual}", _MATCH, digits=3)
-    elif state["noise"] < (1 - _OTHER_NOISE) * low:
+    elif state["noise"] < (1 - LEAST["noise"]) * low:
         remedy = "Noise cannot be taken out: simulate a darker sky."
         add("noise", "a darker sky: a noise of {measured} p.e., not {usual}", remedy, digits=3)
     if "bias" in over:

@@ -27,11 +27,9 @@ _PHOTON_SPREAD_NS, _PULL_NS = 1.5, 1.2
 _LIT_RINGS = 2
 #: Beyond, this share of the missing variance is amplified noise, up to so many noises: a brighter
 #: sky has a shorter tail. That limit leaves about the last share of the variance.
-_AMPLIFIED, _AMPLIFIED_NOISES, _CLIPPED = 0.78, 2.1, 0.85
+_AMPLIFIED, _AMPLIFIED_NOISES, _CLIPPED = 0.78, 2.1, 0.89
 #: Where each pixel's own peak is sought, this share of the pixels around a mask is so far in time.
 _ASTRAY_SHARE, _ASTRAY_NS = 0.3, 5.0
-#: Blur moves a pixel's charge as far as the patch around it stands out by these many deviations.
-_FAINTEST_PATCH, _CLEAR_PATCH = 1.0, 3.0
 _MAX_PHOTONS = 20_000
 
 
@@ -107,18 +105,19 @@ def _blur(
     seed: int,
     tables: _Tables,
 ) -> None:
-    """Move single photo-electrons, which keeps their statistics; the noise stays where it is."""
+    """Move single photo-electrons, which keeps their statistics."""
     before, spacing = charge.copy(), -1 / np.log1p(-camera.blur)
-    draw = _place(seed, 0)
+    draw, spread = _place(seed, 0), tables.normal[_place(seed, 10) :]
     for pixel in np.flatnonzero(ring <= _LIT_RINGS):
-        n, patch = 0, before[pixel] - pedestal
+        n = 0
         while n < neighbours.shape[1] and neighbours[pixel, n] >= 0:
-            n, patch = n + 1, patch + before[neighbours[pixel, n]] - pedestal
-        significance = patch / (camera.noise * np.sqrt(n + 1))
-        if n == 0 or not significance > _FAINTEST_PATCH:
+            n += 1
+        light = before[pixel] - pedestal * bias_share(before[pixel], camera.noise)
+        if n == 0 or not light > 0:
             continue
-        share = min((significance - _FAINTEST_PATCH) / (_CLEAR_PATCH - _FAINTEST_PATCH), 1)
-        light = share * (before[pixel] - pedestal * bias_share(before[pixel], camera.noise))
+        # The moved charge takes some noise along, which real blur leaves where it is.
+        noise = min(light / 2, camera.noise) ** 2 + _SINGLE_PE_SPREAD**2 * light
+        charge[pixel] += np.sqrt(camera.blur * (2 - camera.blur) * noise) * spread[pixel]
         draw = (draw + 1) % _TABLE
         left = int(min(light, _MAX_PHOTONS) + tables.uniform[_TABLE + draw])
         while left > spacing * tables.exponential[draw]:
@@ -141,30 +140,31 @@ def _change_light_and_sky(
     seed: int,
     tables: _Tables,
 ) -> None:
-    """Around the shower, new noise is added. Further out, most comes from amplifying the old.
+    """The shower is dimmed and gets new noise. Further out, most comes from amplifying the old.
 
     An extractor makes neighbours' noise alike, in charge and in time, and does so under any sky.
     Independent noise would wash that out, and leave images cleaner than real ones.
     """
     zero, one, light, usual = np.float32(0), np.float32(1), camera.light, camera.noise
     noise = np.sqrt(usual**2 + camera.sky)
-    # Dimming an image dims its noise and its bias too, which the night does not do.
-    missing = max(noise**2 - (light * usual) ** 2, zero)
+    # Dimming a pixel dims its noise and its bias too, which the night does not do.
+    added = np.sqrt(max(noise**2 - (light * usual) ** 2, zero))
     bias = camera.bias + (one - light) * pedestal
-    amplified = np.sqrt(light**2 + np.float32(_AMPLIFIED) * missing / usual**2) - light
-    added, added_far = np.sqrt(missing), np.sqrt(missing * np.float32(1 - _AMPLIFIED * _CLIPPED))
-    level = min(np.searchsorted(_SKY_LEVELS_PE, missing), len(_SKY_LEVELS_PE) - 1)
+    thinned = np.float32(1 + _SINGLE_PE_SPREAD**2) * max(light * (one - light), zero)
+    amplified = np.sqrt(one + np.float32(_AMPLIFIED) * camera.sky / usual**2) - one
+    added_far = np.sqrt(camera.sky * np.float32(1 - _AMPLIFIED * _CLIPPED))
+    level = min(np.searchsorted(_SKY_LEVELS_PE, added**2), len(_SKY_LEVELS_PE) - 1)
     sky, thinning = tables.sky[level, _place(seed, 1) :], tables.normal[_place(seed, 2) :]
-    most = np.float32(_AMPLIFIED_NOISES) * usual
-    is_far = ring > _LIT_RINGS
-    mean = np.float32((np.fmin(charge - pedestal, most) * is_far).sum() / max(is_far.sum(), 1))
+    is_far, clipped = (
+        ring > _LIT_RINGS,
+        np.fmin(charge - pedestal, np.float32(_AMPLIFIED_NOISES) * usual),
+    )
+    mean = np.float32((clipped * is_far).sum() / max(is_far.sum(), 1))
     for pixel in range(len(charge)):
-        excess = charge[pixel] - pedestal
-        far = amplified * (min(excess, most) - mean) + added_far * sky[pixel]
-        lost = np.sqrt(max(light * (one - light), zero) * max(excess - usual, zero))
-        near = added * sky[pixel] + lost * thinning[pixel]
-        dimmed = light * charge[pixel] + (far if is_far[pixel] else near)
-        charge[pixel] = dimmed + bias * bias_share(dimmed, noise)
+        far = charge[pixel] + amplified * (clipped[pixel] - mean) + added_far * sky[pixel]
+        lost = np.sqrt(thinned * max(charge[pixel] - pedestal - usual / np.float32(2), zero))
+        near = light * charge[pixel] + added * sky[pixel] + lost * thinning[pixel]
+        charge[pixel] = far + camera.bias if is_far[pixel] else near + bias * bias_share(near, noise)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Undoing what can be undone of a night: bias, gains, delays, stars and dead pixels."""
+"""Undoing what can be undone of a night: bias, gains, delays, stars, dead pixels, islands."""
 
 from dataclasses import replace
 
@@ -11,7 +11,9 @@ from ..graphs.builder import GraphBuilder, Inspected
 from .changes import DEAD_NOISE, Changes
 
 #: An extractor that seeks the peak lifts empty pixels; a pulse of this many noises halves that.
-_BIAS_REACH = 3.0
+_BIAS_REACH = 4.5
+#: A picture threshold of this many noises leaves hardly any island.
+_PICTURE_NOISES = 6.5
 
 
 def inspect_mended(builder: GraphBuilder, events: Events, changes: Changes | None) -> Inspected:
@@ -24,13 +26,21 @@ def inspect_mended(builder: GraphBuilder, events: Events, changes: Changes | Non
         return recorded
     events, selection = replace(recorded.events, night=changes.cameras), recorded.selection
     _mend(events.layout.arrays, events.images, recorded.images_of(selection.passed), changes)
-    mended = builder.inspect(events)
+    mended = builder.inspect(events, _raised_thresholds(recorded, changes.cameras))
     passed = selection.passed & (mended.count_images(mended.cleaned.size > 0) > 0)
     sky_noise = np.where(
         recorded.cleaned.size > 0, recorded.cleaned.sky_noise, mended.cleaned.sky_noise
     )
     cleaned = mended.cleaned._replace(sky_noise=sky_noise)
     return Inspected(mended.events, cleaned, selection._replace(passed=passed))
+
+
+def _raised_thresholds(recorded: Inspected, cameras: np.ndarray) -> np.ndarray:
+    """Islands of noise would turn an image's axis, so a bright sky gets higher thresholds."""
+    events, noise = recorded.events, np.sqrt(cameras["noise"] ** 2 + cameras["sky"])
+    pedestal = np.maximum(recorded.cleaned.pedestal - cameras["bias"], 0)
+    needed = (pedestal + _PICTURE_NOISES * noise) / events.layout.arrays.picture[events.telescope]
+    return np.fmax(np.fmin(needed, noise / cameras["noise"]), 1).astype(np.float32)
 
 
 @kernel

@@ -34,6 +34,8 @@ class BatchMaker:
     class_weights: np.ndarray | None = None
     #: give every event the augmentation's most extreme conditions
     extreme: bool = False
+    #: every augmented event is dimmed to this share of its light, at least
+    most_light: float = 1.0
     #: the night that most batches are on, and all that are not augmented
     night: TrainingNight | None = None
 
@@ -75,8 +77,8 @@ class BatchMaker:
         if self.night is not None and (rng is None or rng.random() < _SHARE_OF_NIGHT):
             changed = self.night(events, rng, self.augmentation.mirror)
         elif rng is not None:
-            noise, pedestal = index.images["noise"], index.images["pedestal"]
-            changed = augment(events, noise, pedestal, self.augmentation, rng, self.extreme)
+            sky = index.images["noise"], index.images["pedestal"]
+            changed = augment(events, *sky, self.augmentation, rng, self.extreme, self.most_light)
         return inspect_mended(self.builder, changed.events, changed.known), changed, index
 
     def under_sky(self, noise_factor: float) -> "BatchMaker":

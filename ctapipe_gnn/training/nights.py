@@ -27,6 +27,9 @@ _SET_IMAGES, _LEAST_IMAGES, _GAUGE_EVENTS = 600, 1500, 30_000
 _SETS, _GAMMAS = (150, 480, 5), (3000, 50_000, 150)
 #: With fewer gammas, a correction would add more error than it removes.
 _LEAST_GAMMAS, _MAX_USUAL_GAMMAS = 1000, 15_000
+#: The store has no events below the size cut, which a bright sky would lift over it. Dimmed by
+#: this much, its faintest stand in for them.
+_DIMMED = 0.7
 #: Without a correction the cut holds this far; with one, this much beyond the augmentation.
 _UNCORRECTED = dict(blur=0.05, afterpulses=1e-3)
 _EXTRAPOLATED = 1.1
@@ -136,15 +139,14 @@ def with_correction(
     )
     if not n or len(gammas) < _LEAST_GAMMAS or not settings.share:
         return baseline
-    # The light of a night is not known, so the correction cannot depend on it.
-    maker = replace(
-        maker, augmentation=settings.replace(min_efficiency=1, absent_share=0), night=None
-    )
+    # The correction can follow only what scoring knows of a night.
+    unknown = dict(min_efficiency=1, pixel_gain_spread=0, pixel_time_spread_ns=0, absent_share=0)
+    maker = replace(maker, augmentation=settings.replace(**unknown), night=None, most_light=_DIMMED)
     gammas = gammas[: min(n // 3, _MAX_USUAL_GAMMAS)]
 
-    def score(indices: np.ndarray, is_augmented: bool) -> tuple[np.ndarray, np.ndarray]:
+    def score(maker: BatchMaker, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         def build(job: tuple[int, np.ndarray]) -> tuple:
-            seeded = np.random.default_rng([training.seed, job[0]]) if is_augmented else None
+            seeded = np.random.default_rng([training.seed, job[0]])
             inspected, changed, _ = maker.inspect(job[1], seeded)
             graphs = maker.builder.build(
                 inspected, passed := inspected.selection.passed, changed.mirrored
@@ -155,10 +157,10 @@ def with_correction(
         logits, conditions = zip(*((network.infer(g)["logit"], each) for g, each in built))
         return np.concatenate(logits), np.concatenate(conditions)
 
-    usual_logit, usual = score(gammas, False)
+    usual_logit, usual = score(replace(maker, augmentation=AugmentationSettings.none()), gammas)
     n_augmented = min(n - len(gammas), 5 * len(gammas))
     correction = fit_correction(
-        usual_logit, usual[:, 0], *score(np.resize(gammas, n_augmented), True)
+        usual_logit, usual[:, 0], *score(maker, np.resize(gammas, n_augmented))
     )
     if correction is None:
         return baseline

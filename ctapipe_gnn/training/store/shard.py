@@ -24,7 +24,7 @@ from ...graphs.cleaning import Cleaning, clean
 from ...graphs.selection import count_cuts
 from ...nights.blanks import BLANKS, BlankCounter
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 _OFFSET_BYTES, _CRC_BYTES, _BLOCK_BYTES = 8, 4, 2**22
 #: Larger events are left out of training, where one would decide the memory of its batch.
 MAX_TRAINING_NODES = 50_000
