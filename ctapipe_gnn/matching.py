@@ -134,7 +134,8 @@ def describe_night(night: Night) -> str:
         for tel_id, state in period.cameras.items():
             found = findings(state, night.simulated.get(tel_id, {}))
             lines.append(f"  Telescope {tel_id}, on {state.n_images:,} images:")
-            lines += [f"    {each.words}" for each in found] or ["    no difference found"]
+            none = ["    no difference found"] * bool(np.isfinite(state["noise"]))
+            lines += [f"    {each.words}" for each in found] or none
             if unknown := [name for name in ("noise", "blur") if np.isnan(state[name])]:
                 lines.append(f"    not measured: {', '.join(unknown)}")
             if tel_id in period.matched and (left := unmatched(state, period.matched[tel_id])):

@@ -8,8 +8,11 @@ from ctapipe_gnn.graphs import features
 from ctapipe_gnn.reconstructor import GNNReconstructor
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.demo import DemoTool
+from ctapipe_gnn.tools.dl3 import GNNDL3Tool
 from ctapipe_gnn.tools.evaluate import EvaluateGNN
 from ctapipe_gnn.tools.export import ExportGNNTool
+from ctapipe_gnn.tools.info import GNNInfoTool
+from ctapipe_gnn.tools.match import MatchGNNTool
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.trainer import GNNTrainer
 
@@ -21,7 +24,8 @@ numpydoc_show_class_members = False
 autodoc_typehints = "none"
 default_role = "code"
 
-TOOLS = [TrainGNNTool, ApplyGNNTool, EvaluateGNN, ExportGNNTool, DemoTool]
+TOOLS = [TrainGNNTool, ApplyGNNTool, MatchGNNTool, EvaluateGNN, GNNDL3Tool]
+TOOLS += [GNNInfoTool, ExportGNNTool, DemoTool]
 COMPONENTS = [GNNTrainer, TelescopeCuts, *SECTIONS, GNNReconstructor]
 
 

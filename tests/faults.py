@@ -1,11 +1,11 @@
 """Faults of real cameras, put into DL1 files with plain numpy and none of the package's code."""
 
 import numpy as np
-from ctapipe.io import read_table
-from helpers import change_images, edited, make_observed
+from helpers import IMAGES, STEREO, edited, make_observed
 
 from ctapipe_gnn.demo.headers import library_subarray
 
+SCALES = dict(image=10, peak_time=100)
 NEAR = library_subarray().tel[1].camera.geometry.neighbor_matrix
 DEAD, FILLED, STARS = [100, 101, 500], [300, 650], [200, 420, 777]
 LIGHT = {1: 1.0, 2: 0.8, 3: 1.0, 4: 1.0}
@@ -13,18 +13,22 @@ GAIN, DELAY = np.random.default_rng(1).normal([[1], [0]], [[0.08], [0.6]], (2, 9
 
 
 def with_faults(source, name, *faults, observed=False):
-    """Each fault changes the table of one of the four small telescopes."""
+    """Each fault changes the columns of one of the four small telescopes."""
     rng = np.random.default_rng(0)
 
-    def change(table, tel_id):
-        if tel_id < 5:
-            where = f"/simulation/event/telescope/images/tel_{tel_id:03d}"
-            true = np.array(read_table(source, where)["true_image"])
-            for fault in faults:
-                fault(table, tel_id, true, rng)
-
     with edited(source, name) as file:
-        change_images(file, change)
+        for tel_id in STEREO:
+            table = file.get_node(f"{IMAGES}/tel_{tel_id:03d}")
+            true = file.get_node(f"/simulation/event/telescope/images/{table.name}").col(
+                "true_image"
+            )
+            rows = table[:]
+            values = {name: rows[name] / scale for name, scale in SCALES.items()}
+            for fault in faults:
+                fault(values | dict(event_id=rows["event_id"]), tel_id, true, rng)
+            for name, scale in SCALES.items():
+                rows[name] = np.round(values[name] * scale)
+            table[:] = rows
         if observed:
             make_observed(file)
     return file.filename
@@ -38,11 +42,11 @@ def dead_pixels(table, *_):
 
 
 def stars(table, _, __, rng):
-    table["image"][:, STARS] += rng.normal(0, 3, (len(table), len(STARS)))
+    table["image"][:, STARS] += rng.normal(0, 3, (len(table["image"]), len(STARS)))
 
 
 def afterpulses(table, _, true, rng):
-    table["image"] += (rng.random(true.shape) < 0.002) * rng.gamma(4, 2.5, true.shape)
+    table["image"] += (rng.random(true.shape) < 0.001) * rng.gamma(4, 2.5, true.shape)
 
 
 def miscalibration(table, *_):

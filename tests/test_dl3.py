@@ -89,7 +89,13 @@ def test_cuts_and_irfs_are_interpolated_in_airmass(made):
     np.testing.assert_allclose(area[known > 1], 2 * known[known > 1], 0.01)
     for name, column in (("ENERGY DISPERSION", "MATRIX"), ("PSF", "RPSF")):
         found, known = (fits.getdata(each, name)[column] for each in (path, irf))
-        assert np.corrcoef(found.ravel(), known.ravel())[0, 1] > 0.95
+        found, known = (each[0, :, 0] if name == "PSF" else each[0, 0] for each in (found, known))
+        has_events = found.any(axis=0) & known.any(axis=0)
+        centres = [
+            np.arange(len(each)) @ each[:, has_events] / each.sum(axis=0)[has_events]
+            for each in (found, known)
+        ]
+        assert has_events.sum() >= 6 and np.median(np.abs(np.subtract(*centres))) < 0.5
     [plain] = write_dl3(folder / "run.h5", "plain", cuts, irf)
     assert len(fits.getdata(path, "EVENTS")) > len(fits.getdata(plain, "EVENTS"))
     with pytest.raises(InputError, match="zenith angle of 20.0 deg"):

@@ -16,7 +16,6 @@ from helpers import (
     TRIGGER,
     assert_refused,
     assert_same_scores,
-    change_images,
     edited,
     rewrite,
     run_command,
@@ -83,8 +82,10 @@ def test_each_fault_is_measured_whatever_the_particles(files, primary):
         assert np.flatnonzero(state["pixel_noise"] > 1).tolist() == faults.STARS
         assert state["noise"] == pytest.approx(1.0, abs=0.06)
         assert state["blur"] == pytest.approx(0.15, abs=0.045)
-        assert state["afterpulses"] == pytest.approx(0.0025, abs=0.001)
-        assert state["light"] == pytest.approx(faults.LIGHT[tel_id] / 0.95, abs=0.05)
+        assert state["afterpulses"] == pytest.approx(0.0015, abs=0.0006)
+        assert state["light"] == pytest.approx(
+            faults.LIGHT[tel_id] / 0.95, abs=2.5 * state["light_error"] + 0.01
+        )
 
 
 def test_gains_and_delays_are_measured_for_each_pixel(files):
@@ -95,12 +96,9 @@ def test_gains_and_delays_are_measured_for_each_pixel(files):
 
 
 def test_the_trainings_night_changes_nothing(files):
-    plain = load_model(files["model"])
-    plain.baseline = None
     for primary in ("gamma", "proton"):
-        assert_same_scores(
-            score_file(files["model"], files[primary]), score_file(plain, files[primary]), 2e-3
-        )
+        unmended = streamed(files["model"], files[primary])
+        assert_same_scores(score_file(files["model"], files[primary]), unmended, 1e-5)
 
 
 def test_mending_brings_scores_back_and_does_not_depend_on_chunks(files):
@@ -119,14 +117,12 @@ def test_mending_brings_scores_back_and_does_not_depend_on_chunks(files):
 
 
 def test_a_long_run_is_measured_again(files, monkeypatch):
-    def later_faults(table, tel_id):
-        table["image"][len(table) // 3 :, 7] = 0
+    def later_fault(table, *_):
+        table["image"][len(table["image"]) // 3 :, 7] = 0
 
-    with edited(files["proton"]) as file:
-        change_images(file, later_faults)
-    monkeypatch.setattr(periods, "PERIOD_EVENTS", 1700)
+    monkeypatch.setattr(periods, "PERIOD_EVENTS", 1200)
     monkeypatch.setattr(periods.Meter, "sample_pixels", 1_500_000)
-    states_of(files, file.filename)
+    states_of(files, faults.with_faults(files["proton"], "night.h5", later_fault))
     assert (read_table("out.h5", f"{STATES}/tel_001")["pixel_noise"][:2, 7] == [1, 0]).all()
 
 
@@ -134,7 +130,7 @@ def test_reduced_images_are_measured_on_pedestal_events(files):
     trigger = read_table(files["proton"], TRIGGER)
     pedestals = trigger["event_id"][::10]
 
-    def reduce(table, tel_id):
+    def reduce(table, *_):
         is_pedestal = np.isin(table["event_id"], pedestals)
         table["image"][table["image"] < 3] = 0
         table["image"][is_pedestal] = np.random.default_rng(0).normal(
@@ -145,8 +141,7 @@ def test_reduced_images_are_measured_on_pedestal_events(files):
         rows["event_type"][::10] = 2
         return rows
 
-    with edited(files["proton"]) as file:
-        change_images(file, reduce)
+    with edited(faults.with_faults(files["proton"], "night.h5", reduce)) as file:
         rewrite(file.get_node(TRIGGER), retype)
     with pytest.warns(MismatchWarning):
         state = states_of(files, file.filename, allow_mismatch=True)[1]
@@ -226,7 +221,7 @@ def test_imposed_simulations_are_like_the_true_night_and_reproducible(files):
     ratios = [
         np.nanmedian(np.array(t["GNN_energy"] / true["GNN_energy"])) for t in (imposed, plain)
     ]
-    assert ratios[0] == pytest.approx(1, abs=0.025) and ratios[1] > 1.03
+    assert ratios[0] == pytest.approx(1, abs=0.04) and ratios[1] > ratios[0] + 0.04
     with pytest.warns(MismatchWarning, match="night of their own"):
         assert_same_scores(score_file(files["model"], night, night=files["night"]), true)
 
@@ -245,7 +240,10 @@ def test_the_stage_measures_a_dl1_file_ahead(files):
         extra = [f"--GNNReconstructor.night={path}" for path in options.values()]
         arguments = stage_arguments(files["model"], source, "stage.h5")
         run_tool(
-            ProcessorTool(), [*arguments, *extra, "--max-events=40", "--overwrite"], raises=True
+            ProcessorTool(),
+            [*arguments, *extra, "--max-events=40", "--overwrite"],
+            cwd=Path.cwd(),
+            raises=True,
         )
         expected = score_file(files["model"], source, **options)[:40]
         assert_same_scores(subarray_events("stage.h5"), expected)

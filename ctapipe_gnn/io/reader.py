@@ -17,6 +17,8 @@ from ..errors import InputError
 
 #: A chunk ends at about this many pixels, which bounds memory whatever the cameras.
 CHUNK_PIXELS = 1_500_000
+#: The event type of a pedestal of unstated kind, and in older files that of a sky pedestal.
+_PEDESTAL = 2
 #: ctapipe's truth columns, and the fields of `events.RECORD` with their units
 TRUTH = {
     "shower_primary_id": ("primary_id", None),
@@ -117,7 +119,9 @@ def is_shower(event_type: Any) -> Any:
 def set_event_types(records: Any, event_type: Any) -> None:
     """Of one `events.RECORD`, or of many."""
     records["is_shower"] = is_shower(event_type)
-    records["is_pedestal"] = event_type == EventType.SKY_PEDESTAL.value
+    records["is_pedestal"] = (event_type == EventType.SKY_PEDESTAL.value) | (
+        event_type == _PEDESTAL
+    )
 
 
 def no_images() -> InputError:

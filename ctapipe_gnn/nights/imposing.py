@@ -164,7 +164,9 @@ def _change_light_and_sky(
         far = charge[pixel] + amplified * (clipped[pixel] - mean) + added_far * sky[pixel]
         lost = np.sqrt(thinned * max(charge[pixel] - pedestal - usual / np.float32(2), zero))
         near = light * charge[pixel] + added * sky[pixel] + lost * thinning[pixel]
-        charge[pixel] = far + camera.bias if is_far[pixel] else near + bias * bias_share(near, noise)
+        charge[pixel] = (
+            far + camera.bias if is_far[pixel] else near + bias * bias_share(near, noise)
+        )
 
 
 @kernel

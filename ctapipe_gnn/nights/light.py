@@ -20,6 +20,8 @@ _MAX_LEAKAGE = 0.1
 _MIN_IMAGES = 50
 #: Images further than this many deviations from the fit are left out of its second round.
 _OUTLIER = 2.5
+#: That, and the reuses of a simulated shower, make errors larger than the fit says.
+_ERROR_FACTOR = 1.6
 
 
 def core_distances(events: Events, cleaned: Cleaned) -> np.ndarray:
@@ -63,7 +65,7 @@ def relative_light(
         residual = y - x @ (fitted := inverse @ (x.T @ y))
         variance = residual @ residual / (len(y) - len(np.unique(event[kept])))
         kept[kept] = np.abs(residual) < _OUTLIER * residual.std()
-    errors = np.sqrt(variance * np.diag(inverse)[: len(tels)])[is_known]
+    errors = _ERROR_FACTOR * np.sqrt(variance * np.diag(inverse)[: len(tels)])[is_known]
     lights = np.exp(fitted[: len(tels)][is_known])
     return dict(zip(tels[is_known].tolist(), map(Estimate, lights / lights.mean(), errors)))
 

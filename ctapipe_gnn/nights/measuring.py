@@ -17,9 +17,13 @@ from .state import QUANTITIES, CameraState, Estimate
 from .sums import QUIET_RING, add_showers, add_sky, empty_sums
 
 #: A camera with fewer images is not measured.
-MIN_IMAGES = 60
+MIN_IMAGES = 20
 #: The sky by itself hardly ever lifts a pixel by this many noises and an afterpulse's charge.
 _TAIL = 5.0
+#: In picture thresholds: a lone pulse counts as no more, or it would pass for a star.
+_MOST_SKY = 2.0
+#: Where pixels are quiet in less than this share of the images, all charges count as sky.
+_LEAST_QUIET = 0.25
 #: Blur is measured on images this far above the size cut, which training has seen all of.
 _BRIGHT = 1.4
 #: States are rounded, so that a night file holds exactly what was measured.
@@ -92,7 +96,11 @@ def read_camera(parts: Sequence[Part], tel: int) -> Reading:
     neighbours = layout.telescopes[tel].type.neighbours
     sky, showers = empty_sums(len(neighbours))
     own = [(p.events.images, p.cleaned, np.flatnonzero(p.events.telescope == tel)) for p in parts]
-    shows_sky = [add_sky(*images, sky) for images in own]
+    most = _MOST_SKY * layout.arrays.picture[tel]
+    shows_sky = [add_sky(*images, most, QUIET_RING, sky) for images in own]
+    if np.median(sky.number) < _LEAST_QUIET * np.concatenate(shows_sky).sum():
+        sky = empty_sums(len(neighbours))[0]  # the cleaning takes the noise for light
+        shows_sky = [add_sky(*images, _MOST_SKY * most, 0, sky) for images in own]
     estimates = PixelEstimates(sky, neighbours)
     noise, bias = (estimates.values.get(name, Estimate()).value for name in ("noise", "bias"))
     is_sound, light = estimates.is_sound, []

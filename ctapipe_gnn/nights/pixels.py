@@ -9,11 +9,13 @@ from .state import Estimate
 from .sums import SkySums
 
 #: With fewer images of the sky, or lit pixels for each of the camera's, nothing is estimated.
-_MIN_SKY_IMAGES, _MIN_LIT = 50, 2
+_MIN_SKY_IMAGES, _MIN_LIT = 15, 2
 #: Gaussian noise is this multiple of its mean step, which is known to 1 over the root of the steps.
 _NOISE_PER_STEP = np.sqrt(np.pi) / 2
 #: A pixel is unlike the others if it differs by this many errors, and by these shares of the noise.
 _SIGNIFICANCE, _STAR_NOISE, _LEAST_BIAS = 5, 1.25, 0.5
+#: The noise has long tails, which matter with about this few images.
+_FEW = 25
 #: The mean of two pixels has 0.71 of their noise.
 _RIM_NOISE = 0.85
 #: A pixel that is quiet in less than this share of the images makes islands of its own.
@@ -31,7 +33,7 @@ class PixelEstimates:
         if np.median(sky.number) < _MIN_SKY_IMAGES or not noise.any():
             return
         usual, usual_bias = np.median(noise[noise > 0]), np.median(bias[noise > 0])
-        ratio, error = noise / usual, _SIGNIFICANCE / np.sqrt(number)
+        ratio, error = noise / usual, _SIGNIFICANCE / np.sqrt(number) + _FEW / number
         is_hot = sky.number < _HOT_SHARE * np.median(sky.number)
         is_dead = (ratio < np.minimum(DEAD_NOISE, np.exp(-error))) | is_hot
         is_dead = _with_rims(is_dead, ratio < np.minimum(_RIM_NOISE, np.exp(-error)), neighbours)

@@ -17,7 +17,6 @@ QUIET_RING = 4
 CONTRASTS = np.array([-0.1, 0.05, 0.15, 0.3, 0.55, 0.9, 1.4, 2.5])
 BRIGHTNESSES = np.array([0.4, 0.8, 1.6, 4.0])
 PEAKS = np.array([0.0, 2.2, 3.2])
-_MAX_QUIET_PE = 100.0
 _MAX_DELAY_NS = 3.0
 
 
@@ -29,6 +28,8 @@ class SkySums(NamedTuple):
     #: of the charge from one such image to the next; neither bias nor rare pulses shift it much
     step: np.ndarray
     latest: np.ndarray
+    #: the charge in the image before, which a blank pixel repeats
+    before: np.ndarray
 
 
 class ShowerSums(NamedTuple):
@@ -43,25 +44,38 @@ class ShowerSums(NamedTuple):
 
 def empty_sums(n_pixels: int) -> tuple[SkySums, ShowerSums]:
     contrast = np.zeros((len(PEAKS), len(BRIGHTNESSES), len(CONTRASTS)))
-    sky = SkySums(*np.zeros((4, n_pixels), np.float32))
+    sky = SkySums(*np.zeros((5, n_pixels), np.float32))
     gain, delay = np.zeros((2, 3, n_pixels))
     return sky, ShowerSums(gain, delay, contrast, np.zeros(n_pixels, np.int32))
 
 
 @kernel
-def add_sky(images: Images, cleaned: Cleaned, chosen: np.ndarray, sums: SkySums) -> np.ndarray:
-    """Add the chosen images. Returns which of them show the sky, as reduced ones do not."""
-    number, total, step, latest = sums
-    limit, is_whole = np.float32(_MAX_QUIET_PE), np.zeros(len(chosen), np.bool_)
+def add_sky(
+    images: Images,
+    cleaned: Cleaned,
+    chosen: np.ndarray,
+    most: float,
+    first_ring: int,
+    sums: SkySums,
+) -> np.ndarray:
+    """Add charges up to ``most``, from ``first_ring`` on.
+
+    Returns which images show the sky, as reduced ones do not.
+    """
+    number, total, step, latest, before = sums
+    limit, is_whole = np.float32(most), np.zeros(len(chosen), np.bool_)
     for row, image in enumerate(chosen):
         start, stop = images.ptr[image], images.ptr[image + 1]
         charge, ring, n_blank = images.charge[start:stop], cleaned.ring[start:stop], 0
         for pixel in range(len(charge)):
-            n_blank += (charge[pixel] == latest[pixel]) | (charge[pixel] == 0)
-        is_whole[row] = shows_sky = n_blank < BLANK_SHARE * len(charge)
+            n_blank += (charge[pixel] == before[pixel]) | (charge[pixel] == 0)
+            before[pixel] = charge[pixel]
+        is_whole[row] = n_blank < BLANK_SHARE * len(charge)
+        if not is_whole[row]:
+            continue
         for pixel in range(len(charge)):  # sums in place of branches, so that it vectorises
-            value, is_quiet = max(-limit, min(charge[pixel], limit)), ring[pixel] >= QUIET_RING
-            counts = np.float32(is_quiet & shows_sky)
+            value, is_quiet = max(-limit, min(charge[pixel], limit)), ring[pixel] >= first_ring
+            counts = np.float32(is_quiet)
             step[pixel] += counts * np.float32(number[pixel] > 0) * abs(value - latest[pixel])
             number[pixel] += counts
             total[pixel] += counts * value
