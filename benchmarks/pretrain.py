@@ -32,7 +32,7 @@ from ctapipe_gnn.training.store.shard import read_shard, write_shard
 
 #: The other runs of ``train`` stay unseen, to choose settings on.
 RUNS = dict(gamma=("gamma_100[1-6].npz",), proton=("proton_20[01]*.npz",))
-EPOCHS = dict(mono=4, stereo=5)
+EPOCHS = dict(mono=4, stereo=4)
 
 
 class Variant(NamedTuple):
@@ -130,13 +130,14 @@ def shards(showers, cache, primary, recipe):
             path = cache / f"{primary}_{number}.shard"
             write_shard(path, batches, (layout, nothing), recipe.builder)
             yield path
+    tel_ids = [1] if recipe.mono else [1, 2, 3, 4]
     for night, cuts in SAMPLED.items():
         if not (dl1 := cache.parent / f"{night}_{primary}.h5").exists():
             options = "--night", night, "--events-per-run", "2000", "--telescopes", *"1234"
             command = sys.executable, showers / "make_dl1.py", *runs, *options, "-o", dl1
             subprocess.run(command, check=True)
         with open_input(dl1) as reader:
-            layout = layouts_of(reader.subarray, [1, 2, 3, 4], lambda *_, cuts=cuts: cuts)[0]
+            layout = layouts_of(reader.subarray, tel_ids, lambda *_, cuts=cuts: cuts)[0]
             # Training tells telescopes apart by their optics, and these have other cuts.
             own = replace(layout.types[0], mirror_area=108 + cuts.picture_threshold_pe / 100)
             layout = Layout(tuple(replace(tel, type=own) for tel in layout.telescopes))

@@ -98,7 +98,8 @@ def test_unknown_telescopes_are_refused_with_the_difference(models, run):
 
 def test_training_on_different_arrays_and_pointings(gammas, protons, run, recwarn):
     east = turned(protons, 70, "east.h5")
-    model = ctapipe_gnn.train(gammas, [protons, east], **SMALL)
+    with pytest.warns(UserWarning, match="50% of one class have none of the other"):
+        model = ctapipe_gnn.train(gammas, [protons, east], **SMALL)
     assert len(model.layout) == 9 and model.conditions.pointings == [[70, 0], [70, 70]]
     score_file(model, turned(run, 70, "run_east.h5"))
     assert not [w for w in recwarn if "pointing" in str(w.message)]

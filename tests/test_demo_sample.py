@@ -29,7 +29,7 @@ def test_sample_is_small_and_labelled():
         assert len(paths) == 2
         for path in paths:
             assert set(np.load(path)["events"]["primary"]) == {primary}
-    with pytest.raises(InputError, match="'gamma' or 'proton'"):
+    with pytest.raises(InputError, match="'gamma', 'proton' or"):
         sample_runs("electron")
 
 

@@ -34,9 +34,15 @@ def test_the_report_agrees_with_ctapipes_reading(applied, model):
     label = np.repeat([1, 0], [len(each) for each in scores])
     expected = roc_auc_score(label, np.concatenate(scores))
     assert report.tables["classifiers"]["auroc"][0] == pytest.approx(expected)
+    cuts = report.tables["cuts"]
+    [cut] = cuts["cut"][(cuts["selection"] == "all") & (cuts["efficiency"] == 0.8)]
+    assert np.mean(scores[0] >= cut) == pytest.approx(0.8, abs=1 / len(scores[0]))
+    assert report.tables["migration"]["n_events"].sum() == len(scores[0])
+    rows = report.tables["energy"][report.tables["energy"]["selection"] == "all"]
+    assert 0 < rows["n_events"][rows["subset"] == "offset"].sum() <= len(scores[0])
     assert list(report.selected) == ["all", "preselected"]
     assert {"classes", "energy", "direction"} < set(report.tables)
-    assert {"noise", "node log_charge"} < set(report.tables["observed"]["quantity"])
+    assert "noise" in report.tables["observed"]["quantity"] and report.cameras
 
 
 def test_swapped_classes_are_refused(applied):

@@ -7,6 +7,7 @@ from sklearn import metrics as sk
 
 from ctapipe_gnn.errors import InputError
 from ctapipe_gnn.evaluation import metrics
+from ctapipe_gnn.evaluation.resolution import quantile_error
 
 
 def scores(decimals=10, n=400):
@@ -96,3 +97,10 @@ def test_metrics_import_neither_ctapipe_nor_torch():
         "assert not {'ctapipe', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_error_of_a_quantile_counts_showers():
+    rng, shower = np.random.default_rng(0), np.arange(2000) // 10
+    samples = rng.normal(size=(300, 200))[:, shower] + rng.normal(0, 0.3, (300, 2000))
+    errors = [quantile_error(values, shower, 0.68) for values in samples]
+    assert np.mean(errors) == pytest.approx(np.quantile(samples, 0.68, axis=1).std(), rel=0.15)

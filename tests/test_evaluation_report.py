@@ -159,7 +159,7 @@ def test_resolutions(tmp_path):
     energy["GNN_energy"] = energy["GNN_energy"].to(u.GeV)
     gammas[f"{DL2}/energy/BDT"]["BDT_is_valid"][:500] = False
     tables = evaluate(write(tmp_path / "gamma.h5", gammas)).tables
-    assert list(tables) == ["energy", "direction"]
+    assert list(tables) == ["energy", "direction", "migration"]
 
     binned = rows(tables["energy"], subset="bin")
     edges = np.r_[binned["low"], binned["high"][-1]] * u.TeV

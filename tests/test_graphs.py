@@ -184,8 +184,8 @@ def test_selection_follows_each_telescopes_cuts(run, min_images):
 def test_event_graphs_are_pyg_objects_with_a_zero_node_for_silence(run):
     with EventSource(run) as source:
         event = next(event for event in source if len(event.dl1.tel) == 3)
-        graphs = event_graphs(event, source.subarray)
-        lattice = event_graphs(event, source.subarray, architecture="showernet")
+        graphs = event_graphs(event, source.subarray, architecture="tagconv")
+        lattice = event_graphs(event, source.subarray)
     assert list(graphs) == [1, 2, 3, 4, 5]
     assert Batch.from_data_list(list(graphs.values())).validate()
     assert set(lattice) <= set(event.dl1.tel) and all(g.validate() for g in lattice.values())

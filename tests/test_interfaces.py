@@ -48,7 +48,7 @@ def test_tool_stage_and_library_agree(models, run, name):
         assert_same_scores(found := subarray_events(path), expected)
         for column in ("event_id", "GNN_telescopes", "GNN_trained_on", "GNN_size"):
             np.testing.assert_allclose(found[column], expected[column])
-    tool, stage = tables_of("tool.h5", "/dl2"), tables_of("stage.h5", "/dl2")
+    tool, stage = tables_of("tool.h5", "/dl2/event"), tables_of("stage.h5", "/dl2/event")
     assert set(tool) == {path for path in stage if "/GNN" in path and "service" not in path}
     for path, rows in tool.items():
         assert rows.dtype == stage[path].dtype

@@ -221,7 +221,7 @@ def test_imposed_simulations_are_like_the_true_night_and_reproducible(files):
     ratios = [
         np.nanmedian(np.array(t["GNN_energy"] / true["GNN_energy"])) for t in (imposed, plain)
     ]
-    assert ratios[0] == pytest.approx(1, abs=0.04) and ratios[1] > ratios[0] + 0.04
+    assert ratios[0] == pytest.approx(1, abs=0.035) and ratios[1] > ratios[0] + 0.04
     with pytest.warns(MismatchWarning, match="night of their own"):
         assert_same_scores(score_file(files["model"], night, night=files["night"]), true)
 

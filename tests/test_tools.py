@@ -76,7 +76,7 @@ def test_a_mistake_on_the_command_line_is_named(gammas, protons, option, words, 
 def test_shipped_configurations_are_valid(path):
     config = to_config(path, TRAINING)
     trainer = GNNTrainer(config=config)
-    recipe, _ = trainer._recipe(trainer.mono, config)
+    recipe, _ = trainer._recipe(trainer.mono, None, config)
     assert path.stem.startswith(recipe.architecture)
     assert recipe.training.batch_size == config.TrainingSettings.batch_size
 

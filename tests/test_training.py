@@ -256,12 +256,16 @@ def test_augmentation_spans_the_nights_it_promises(gammas):
         events = next(reader.chunks(layouts_of(reader.subarray, [1])[0])).events
     events = events.take(np.flatnonzero(np.diff(events.image_ptr)))
     before = events.charge.reshape(-1, 960).copy()
-    settings = AugmentationSettings(share=1, absent_share=0, gain_spread=0)
-    changed = augment(events, np.full(len(before), 0.87), settings, np.random.default_rng(0))
+    settings = AugmentationSettings.none().replace(
+        share=1, max_noise_factor=4, min_efficiency=0.7, max_dead_share=0.1
+    )
+    sky = np.full(len(before), 0.87), np.zeros(len(before))
+    changed = augment(events, *sky, settings, np.random.default_rng(0))
     after, dark, bright = changed.events.charge.reshape(-1, 960), before < 5, before > 30
     noise = np.std(after, axis=1, where=dark) / np.std(before, axis=1, where=dark)
     assert noise.min() < 1.1 and 1.7 < noise.max() < 2.3
-    assert 0.06 < ((after == 0) & (before != 0)).mean(axis=1).max() < 0.15
+    assert 0.04 < changed.known.cameras["dead"].max() < 0.2
+    bright &= after != 0
     expected = (before * bright * changed.light[:, None]).sum()
     assert after[bright].sum() == pytest.approx(expected, rel=0.03)
 

@@ -1,6 +1,7 @@
 """Which data a training refuses, and the cuts that it derives from them."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import astropy.units as u
 import numpy as np
@@ -30,6 +31,7 @@ from ctapipe_gnn.demo import sample_runs, write_dl1
 from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.tools.train import TrainGNNTool
 from ctapipe_gnn.training import checks
+from ctapipe_gnn.training.balance import class_weights
 
 
 def test_truth_is_checked_against_the_role(gammas, protons):
@@ -186,3 +188,19 @@ def test_direction_is_not_learnt_from_a_point_source(gammas, protons):
     with pytest.raises(InputError, match="point source"):
         train(file.filename, tasks=["direction"])
     assert "direction" not in train(file.filename, protons, max_epochs=1).heads
+
+
+def test_the_classes_weigh_alike_at_each_pointing():
+    pointing = np.repeat([0, 0, 1, 1, 2, 3], counts := [90, 10, 20, 60, 20, 7])
+    data = SimpleNamespace(
+        pointings=np.array([[70.0, 0], [50, 0], [50, 3], [30, 0]]),
+        pointing_of=pointing,
+        is_signal=np.repeat([True, False, True, False, False, True], counts),
+        lacks_pointing=False,
+    )
+    weight = class_weights(data, np.arange(len(pointing)))[pointing, data.is_signal.astype(int)]
+    for place in ([0], [1, 2]):
+        here = np.isin(pointing, place)
+        assert weight[here & data.is_signal].sum() == pytest.approx(here.sum() / 2)
+        assert weight[here & ~data.is_signal].sum() == pytest.approx(here.sum() / 2)
+    assert not weight[pointing == 3].any()

@@ -135,12 +135,21 @@ def _interpolate(name: str, both: np.ndarray, axes: Any, share: float) -> np.nda
 
     if name == "EFFECTIVE AREA":
         found = interpolation.EffectiveAreaEstimator(grid, both * u.m**2)(target).value
-    elif name == "ENERGY DISPERSION":
-        found = interpolation.EnergyDispersionEstimator(
-            grid, np.asarray(edges("MIGRA"), float), both
-        )(target)
-    elif name == "PSF":
-        found = interpolation.PSFTableEstimator(grid, edges("RAD"), both / u.sr)(target).value
-    else:
-        found = (1 - share) * both[0] + share * both[1]
-    return np.nan_to_num(found).reshape(both.shape[1:])
+        return found.reshape(both.shape[1:])
+    mixed = (1 - share) * both[0] + share * both[1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if name == "ENERGY DISPERSION":
+            # pyirf's default, by quantiles, shifts the energy where few events leave bins empty.
+            morph = interpolation.MomentMorphInterpolator
+            bins, axis = np.asarray(edges("MIGRA"), float), -2
+            found = interpolation.EnergyDispersionEstimator(grid, bins, both, morph)(target)
+        elif name == "PSF":
+            found = interpolation.PSFTableEstimator(grid, edges("RAD"), both / u.sr)(target)
+            found, axis = found.value, -1
+        else:
+            return mixed
+    found = np.nan_to_num(found).reshape(mixed.shape)
+    # Where one pointing has no events, the other's distribution stands.
+    n_filled = both.any(axis=axis, keepdims=True).sum(axis=0)
+    is_morphed = (n_filled == 2) & found.any(axis=axis, keepdims=True)
+    return np.where(is_morphed, found, np.where(n_filled == 2, mixed, both.sum(axis=0)))

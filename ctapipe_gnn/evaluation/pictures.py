@@ -97,7 +97,7 @@ def plot_training_curves(
     """
     curves = _curves(trainings)
     panels = {
-        "loss": ["validation_loss", "train_loss"],
+        "loss": ["train_loss", "validation_loss"],
         "learning rate": ["learning_rate"],
         "AUROC": ["validation_auroc"],
     }
@@ -106,7 +106,7 @@ def plot_training_curves(
     figure = plt.figure(figsize=(3.6 * len(panels), 3), layout="constrained")
     for axes, (label, names) in zip(figure.subplots(1, len(panels)), panels.items()):
         for number, (title, history) in enumerate(curves):
-            for name, style in zip(names, (".-", ".--")):
+            for name, style in zip(names, (".--", ".-")[-len(names) :]):
                 if name in history.colnames:
                     words = f"{title}: " * (len(curves) > 1) + name.replace("_", " ")
                     axes.plot(

@@ -79,6 +79,10 @@ def evaluate(
     files = {role: paths for role, each in given.items() if (paths := find_files(each))}
     if "signal" not in files or ("observed" in files and "background" not in files):
         raise InputError("Give --signal files, and --background to compare --observed runs with.")
+    if options.model is not None:
+        from ..scoring import as_model
+
+        as_model(options.model)  # a bad one is refused at once, whether it is needed or not
     report = Report(options, files)
     read = {role: read_events(paths, role, options) for role, paths in files.items()}
     check_one_model(*read.values())

@@ -69,7 +69,6 @@ class Planner:
         self._layout, self.night, self._baseline = layout, night, model.baseline
         self.imposer = None if night is None else Imposer(night, layout)
         self._plans: dict[Period, _Plan] = {}
-        self._index = {tel_id: n for n, tel_id in enumerate(layout.tel_ids.tolist())}
         #: None for a model that knows nothing of nights
         self.meter: Meter | None = None
         if model.baseline is not None:
@@ -145,19 +144,18 @@ class Planner:
         return "; ".join(finding.words for finding in findings(state, reference))
 
     def _is_plain(self, period: Period) -> bool:
-        found = (excesses(s, self.references[self._index[n]]) for n, s in period.cameras.items())
+        found = (excesses(s, self.references[n]) for n, s in period.by_index(self._layout).items())
         return not any(each.get(name, 0) > 0 for each in found for name in _OF_A_NIGHT)
 
     def _plan(self, period: Period) -> _Plan:
         if period not in self._plans:
             assert self._baseline is not None
-            plan = self._plans[period] = _Plan({}, {})
-            for tel_id in period.cameras.keys() & self._index.keys():
-                tel, state = self._index[tel_id], period.cameras[tel_id]
-                if (difference := to_mend(state, self.references[tel])) is not None:
-                    plan.mending[tel] = difference
-                if words := complaint(state, self.references[tel], self._baseline.limits):
-                    plan.complaints[tel] = words
+            states, limits = period.by_index(self._layout), self._baseline.limits
+            words = {
+                tel: complaint(state, self.references[tel], limits) for tel, state in states.items()
+            }
+            complaints = {tel: text for tel, text in words.items() if text}
+            self._plans[period] = _Plan(to_mend(states, self.references), complaints)
         return self._plans[period]
 
     def _treatment(

@@ -64,9 +64,23 @@ class Difference(NamedTuple):
     pixels: np.ndarray | None
 
 
-def to_mend(state: CameraState, reference: Reference) -> Difference | None:
-    """None within the training's conditions."""
-    found = excesses(state, reference)
+def to_mend(
+    states: Mapping[int, CameraState], references: Sequence[Reference]
+) -> dict[int, Difference]:
+    """By index in the layout; nothing for a camera within the training's conditions."""
+    found = {tel: excesses(state, references[tel]) for tel, state in states.items()}
+    # Evening out only some telescopes would move their mean, and so the energy scale.
+    if any("light" in each for each in found.values()):
+        for tel, state in states.items():
+            if np.isfinite(state["light"]):
+                found[tel]["light"] = state["light"] / _usual(references[tel], "light", 1) - 1
+    mending = {tel: _mending(states[tel], references[tel], found[tel]) for tel in states}
+    return {tel: difference for tel, difference in mending.items() if difference}
+
+
+def _mending(
+    state: CameraState, reference: Reference, found: dict[str, float]
+) -> Difference | None:
     found = {n: value for n, value in found.items() if value > 0 or n in ("bias", "light", "lost")}
     if not found:
         return None

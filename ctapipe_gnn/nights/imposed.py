@@ -28,9 +28,8 @@ class Imposer:
         self.lights = np.nan_to_num([period.light.value for period in self.periods], nan=1)
         self._differences: Sequence[dict[int, Difference]] = [
             {
-                tel: to_impose(period.cameras[tel_id], references[tel], light)
-                for tel, tel_id in enumerate(tel_ids)
-                if tel_id in period.cameras
+                tel: to_impose(state, references[tel], light)
+                for tel, state in period.by_index(layout).items()
             }
             for period, light in zip(self.periods, self.lights)
         ]

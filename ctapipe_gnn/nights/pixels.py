@@ -9,7 +9,7 @@ from .state import Estimate
 from .sums import SkySums
 
 #: With fewer images of the sky, or lit pixels for each of the camera's, nothing is estimated.
-_MIN_SKY_IMAGES, _MIN_LIT = 15, 2
+_MIN_SKY_IMAGES, _MIN_LIT = 15, 10
 #: Gaussian noise is this multiple of its mean step, which is known to 1 over the root of the steps.
 _NOISE_PER_STEP = np.sqrt(np.pi) / 2
 #: A pixel is unlike the others if it differs by this many errors, and by these shares of the noise.
@@ -38,7 +38,9 @@ class PixelEstimates:
         is_dead = (ratio < np.minimum(DEAD_NOISE, np.exp(-error))) | is_hot
         is_dead = _with_rims(is_dead, ratio < np.minimum(_RIM_NOISE, np.exp(-error)), neighbours)
         has_star = (ratio > np.maximum(_STAR_NOISE, np.exp(error))) & ~is_dead
-        is_biased = np.abs(bias - usual_bias) > np.maximum(_LEAST_BIAS, error) * noise
+        is_biased = np.abs(bias - usual_bias) > np.maximum(_LEAST_BIAS, error) * np.maximum(
+            noise, usual
+        )
         self.pixels["noise"] = np.where(has_star, ratio, 1)
         self.pixels["noise"][is_dead] = np.minimum(ratio * ~is_hot, DEAD_NOISE / 2)[is_dead]
         self.pixels["bias"] = np.where(is_biased & ~is_dead, bias - usual_bias, 0)

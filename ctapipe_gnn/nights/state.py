@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.layout import Layout
+
 #: Each quantity, with its unit and meaning.
 QUANTITIES = dict(
     noise=("p.e.", "noise of the median pixel"),
@@ -55,3 +57,8 @@ class Period:
     light: Estimate = Estimate()
     #: ... and what is measured on the simulations once they are turned into this period
     matched: dict[int, CameraState] = field(default_factory=dict)
+
+    def by_index(self, layout: Layout) -> dict[int, CameraState]:
+        """The cameras of this layout, by their index in it."""
+        tel_ids = enumerate(layout.tel_ids.tolist())
+        return {tel: self.cameras[tel_id] for tel, tel_id in tel_ids if tel_id in self.cameras}

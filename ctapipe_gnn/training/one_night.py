@@ -19,13 +19,7 @@ class TrainingNight:
             np.average(self._impose.lights, weights=[p.n_events for p in night.periods])
         )
         self._mending = [
-            {
-                tel: difference
-                for tel, tel_id in enumerate(layout.tel_ids.tolist())
-                if tel_id in period.cameras
-                and (difference := to_mend(period.cameras[tel_id], baseline.references[tel]))
-            }
-            for period in night.periods
+            to_mend(each.by_index(layout), baseline.references) for each in night.periods
         ]
 
     def __call__(self, events: Events, rng: np.random.Generator | None, mirror: bool) -> Augmented:
