@@ -36,7 +36,8 @@ class PixelEstimates:
         ratio, error = noise / usual, _SIGNIFICANCE / np.sqrt(number) + _FEW / number
         is_hot = sky.number < _HOT_SHARE * np.median(sky.number)
         is_dead = (ratio < np.minimum(DEAD_NOISE, np.exp(-error))) | is_hot
-        is_dead = _with_rims(is_dead, ratio < np.minimum(_RIM_NOISE, np.exp(-error)), neighbours)
+        is_calm = ratio < np.minimum(_RIM_NOISE, np.exp(-error))
+        is_dead = _with_rims(is_dead, is_calm, sky, neighbours)
         has_star = (ratio > np.maximum(_STAR_NOISE, np.exp(error))) & ~is_dead
         is_biased = np.abs(bias - usual_bias) > np.maximum(_LEAST_BIAS, error) * np.maximum(
             noise, usual
@@ -81,12 +82,17 @@ class PixelEstimates:
             self.values["gain_spread"] = Estimate(share * width, width / np.sqrt(power))
 
 
-def _with_rims(is_dead: np.ndarray, is_calm: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """At the rim of a dead patch, a pixel is filled from two neighbours or one, and less calm."""
+def _with_rims(
+    is_dead: np.ndarray, is_calm: np.ndarray, sky: SkySums, neighbours: np.ndarray
+) -> np.ndarray:
+    """At the rim of a dead patch, a pixel is the mean of two neighbours, or the copy of one."""
     listed = neighbours >= 0
     is_dead = is_dead | (is_calm & (is_dead[neighbours] & listed).any(axis=1))
     n_dead = (is_dead[neighbours] & listed).sum(axis=1)
-    return is_dead | ((n_dead > 1) & (n_dead >= listed.sum(axis=1) - 1))
+    is_equal = sky.latest[neighbours] == sky.latest[:, None]
+    is_equal |= (sky.before[neighbours] == sky.before[:, None]) & (sky.before[:, None] != 0)
+    has_source = (is_equal & listed & ~is_dead[neighbours]).any(axis=1)
+    return is_dead | (has_source & (2 * n_dead >= listed.sum(axis=1)) & (n_dead > 1))
 
 
 def _excesses(sums: np.ndarray, neighbours: np.ndarray) -> tuple[sparse.sparray, np.ndarray] | None:
