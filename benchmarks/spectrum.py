@@ -62,7 +62,7 @@ def fitted(folder):
     geometry = RegionGeom.create(PointSkyRegion(sky_position(69.3, 0)), axes=[energy])
     empty = SpectrumDataset.create(geometry, energy_axis_true=true_energy)
     dataset = SpectrumDatasetMaker(["counts", "exposure", "edisp"]).run(empty, run)
-    dataset = ReflectedRegionsBackgroundMaker(WobbleRegionsFinder(3)).run(dataset, run)
+    dataset = ReflectedRegionsBackgroundMaker(WobbleRegionsFinder(1)).run(dataset, run)
     spectrum = PowerLawSpectralModel(index=2.3, amplitude="1e-9 cm-2 s-1 TeV-1", reference=PIVOT)
     dataset.models = SkyModel(spectrum, name="source")
     Fit().run([dataset])
@@ -87,7 +87,7 @@ def main():
             spectrum, about = fitted(folder)
             flux = (spectrum.amplitude.quantity / injected(args.source)).to_value(u.one)
             print(
-                f"{'matched' if night else 'as simulated'}: {about['excess']:.0f} gammas, flux "
+                f"{'matched' if night else 'as simulated'}: {about['counts']} events, flux "
                 f"{flux:.3f} +- {flux * spectrum.amplitude.error / spectrum.amplitude.value:.3f} "
                 f"of the injected, index {spectrum.index.value:.3f} +- {spectrum.index.error:.3f}"
             )

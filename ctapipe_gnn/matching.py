@@ -138,7 +138,9 @@ def describe_night(night: Night) -> str:
             lines += [f"    {each.words}" for each in found] or none
             if unknown := [name for name in ("noise", "blur") if np.isnan(state[name])]:
                 lines.append(f"    not measured: {', '.join(unknown)}")
-            if tel_id in period.matched and (left := unmatched(state, period.matched[tel_id])):
+            if tel_id in period.matched and (
+                left := unmatched(found, state, period.matched[tel_id])
+            ):
                 lines.append(f"    still differing after matching: {', '.join(left)}")
     return "\n".join(lines)
 

@@ -46,7 +46,7 @@ def stars(table, _, __, rng):
 
 
 def afterpulses(table, _, true, rng):
-    table["image"] += (rng.random(true.shape) < 0.001) * rng.gamma(4, 2.5, true.shape)
+    table["image"] += (rng.random(true.shape) < 0.0004) * rng.gamma(4, 2.5, true.shape)
 
 
 def miscalibration(table, *_):

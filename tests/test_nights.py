@@ -82,7 +82,7 @@ def test_each_fault_is_measured_whatever_the_particles(files, primary):
         assert np.flatnonzero(state["pixel_noise"] > 1).tolist() == faults.STARS
         assert state["noise"] == pytest.approx(1.0, abs=0.06)
         assert state["blur"] == pytest.approx(0.15, abs=0.045)
-        assert state["afterpulses"] == pytest.approx(0.0015, abs=0.0006)
+        assert state["afterpulses"] == pytest.approx(0.0007, abs=0.0003)
         assert state["light"] == pytest.approx(
             faults.LIGHT[tel_id] / 0.95, abs=2.5 * state["light_error"] + 0.01
         )

@@ -57,9 +57,9 @@ def write_observed(
             names = [table._v_pathname for table in first.walk_nodes("/dl1/event", "Table")]
         for name in names:
             table = vstack([read_table(path, name) for path in inputs], metadata_conflicts="silent")
-            rows = np.array(
-                [new_ids[key] for key in zip(table["obs_id"].tolist(), table["event_id"].tolist())]
-            )
+            keys = zip(table["obs_id"].tolist(), table["event_id"].tolist())
+            rows = np.array([new_ids.get(key, -1) for key in keys], int)
+            table, rows = table[rows >= 0], rows[rows >= 0]  # a row of no event is left out
             table["obs_id"][:], table["event_id"][:] = obs_id, rows
             if "time" in table.colnames:
                 table["time"][:] = times[rows]

@@ -30,7 +30,7 @@ class Camera(NamedTuple):
         """The quantities that differ from the simulation as it was scored."""
         if self.matched is None:
             return [finding.quantity for finding in self.findings]
-        return unmatched(self.observed.state, self.matched)
+        return unmatched(self.findings, self.observed.state, self.matched)
 
     def pixel_positions(self) -> np.ndarray:
         subarray = SubarrayDescription.from_hdf(self.path, focal_length_choice="EQUIVALENT")

@@ -62,7 +62,7 @@ def clean(events: Events, cleaning: Cleaning, raised: np.ndarray | None = None) 
         Their unusable charges become 0 and their unusable times NaN, in place.
     cleaning : Cleaning
     raised : numpy.ndarray, optional
-        A factor on the thresholds of each image, unless that leaves nothing of it.
+        A factor on the thresholds of each image, unless that leaves nothing of it. 0 skips it.
 
     Returns
     -------
@@ -89,6 +89,8 @@ def _clean(layout: LayoutArrays, images: Images, cleaning: Cleaning, raised: np.
     is_reducing = cleaning.reduction_threshold_pe > 0
     quiet_ring = 1 if is_reducing else min(cleaning.rings, _QUIET_RING)
     for image in range(n):
+        if raised[image] == 0:
+            continue
         tel, start, stop = images.telescope[image], images.ptr[image], images.ptr[image + 1]
         charge, time = images.charge[start:stop], images.time[start:stop]
         ring, first = out.ring[start:stop], layout.first_pixel[tel]

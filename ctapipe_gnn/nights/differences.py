@@ -137,12 +137,12 @@ def complaint(state: CameraState, reference: Reference, limits: Mapping[str, flo
         ("blur", "a blur of {:.2f}"),
         ("afterpulses", "afterpulses in {:.2%} of its pixels"),
     ):
-        if found[name] > limits[name]:
+        if found[name] > limits[name] + _SIGNIFICANCE * state.values[name].error:
             return (
                 f"{words.format(found[name])} beyond the training's, more than the model holds "
                 f"for. Train on more events, or with a higher AugmentationSettings.max_{name}"
             )
-    if found["blur"] < _SHARPEST:
+    if found["blur"] < _SHARPEST - _SIGNIFICANCE * state.values["blur"].error:
         return "far sharper images than the training's. Train on simulations with its optics"
     if not 1 / _MAX_LIGHT_RATIO < 1 + found["light"] < _MAX_LIGHT_RATIO:
         return (

@@ -1,5 +1,6 @@
 """How a camera differs from the simulations, in plain words."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +21,13 @@ class Finding(NamedTuple):
     remedy: str
 
 
-def unmatched(observed: CameraState, matched: CameraState) -> list[str]:
-    """The quantities in which a simulation still differs, once the night is imposed on it."""
+def unmatched(found: Sequence[Finding], observed: CameraState, matched: CameraState) -> list[str]:
+    """The quantities found that still differ, once the night is imposed on a simulation."""
     left = []
-    for name, least in _MATCHED.items():
+    for name in (finding.quantity for finding in found):
         (one, error), (other, other_error) = observed.values[name], matched.values[name]
         scale = observed["noise"] if name in ("noise", "bias") else 1
-        if abs(one - other) > max(least * scale, 3 * np.hypot(error, other_error)):
+        if abs(one - other) > max(_MATCHED[name] * scale, 3 * np.hypot(error, other_error)):
             left.append(name)
     return left
 

@@ -22,11 +22,12 @@ def inspect_mended(builder: GraphBuilder, events: Events, changes: Changes | Non
     So mending changes no cut, and any other analysis can select the same events.
     """
     recorded = builder.inspect(events)
-    if changes is None:
+    if changes is None or not recorded.selection.passed.any():
         return recorded
     events, selection = replace(recorded.events, night=changes.cameras), recorded.selection
     _mend(events.layout.arrays, events.images, recorded.images_of(selection.passed), changes)
-    mended = builder.inspect(events, _raised_thresholds(recorded, changes.cameras))
+    raised = _raised_thresholds(recorded, changes.cameras) * selection.passed[events.event_of_image]
+    mended = builder.inspect(events, raised)
     passed = selection.passed & (mended.count_images(mended.cleaned.size > 0) > 0)
     sky_noise = np.where(
         recorded.cleaned.size > 0, recorded.cleaned.sky_noise, mended.cleaned.sky_noise
@@ -56,15 +57,16 @@ def _mend(layout: LayoutArrays, images: Images, chosen: np.ndarray, changes: Cha
         camera, start, stop = changes.cameras[image], images.ptr[image], images.ptr[image + 1]
         charge, time = images.charge[start:stop], images.time[start:stop]
         noise = np.sqrt(camera.noise**2 + max(camera.sky, np.float32(0)))
+        extra, scale = camera.bias, camera.scale  # as locals, so that the loop vectorises
         for pixel in range(len(charge)):
-            bias = camera.bias * bias_share(charge[pixel] - camera.bias, noise)
-            charge[pixel] = (charge[pixel] - bias * (charge[pixel] != 0)) * camera.scale
+            bias = extra * bias_share(charge[pixel] - extra, noise)
+            charge[pixel] = (charge[pixel] - bias * np.float32(charge[pixel] != 0)) * scale
         if camera.first_pixel < 0:
             continue
         pixels = changes.pixels[camera.first_pixel : camera.first_pixel + len(charge)]
         for pixel in range(len(charge)):
             own = pixels[pixel]
-            charge[pixel] = (charge[pixel] - own.bias * (charge[pixel] != 0)) / own.gain
+            charge[pixel] = (charge[pixel] - own.bias * np.float32(charge[pixel] != 0)) / own.gain
             time[pixel] -= own.delay
         neighbours = layout.neighbours[layout.first_pixel[images.telescope[image]] :]
         fill_from_neighbours(charge, time, neighbours, pixels, True)

@@ -30,9 +30,9 @@ _LEAST_GAMMAS, _MAX_USUAL_GAMMAS = 1000, 15_000
 #: The store has no events below the size cut, which a bright sky would lift over it. Dimmed by
 #: this much, its faintest stand in for them.
 _DIMMED = 0.7
-#: Without a correction the cut holds this far; with one, this much beyond the augmentation.
-_UNCORRECTED = dict(blur=0.05, afterpulses=1e-3)
-_EXTRAPOLATED = 1.1
+#: Without a correction the cut holds this far; with one, up to these shares of the augmentation's
+#: limits. Real afterpulses do more harm than imposed ones; see ``docs/nights.md``.
+_UNCORRECTED, _CORRECTED = dict(blur=0.05, afterpulses=6e-4), dict(blur=1.1, afterpulses=0.25)
 
 
 def _affordable(numbers: tuple[int, int, int], training: TrainingSettings) -> int:
@@ -107,7 +107,11 @@ def _gauge(
 
     terms, *others = map(np.array, zip(*map_ahead(read, range(n_sets), n_threads)))
     terms[np.isnan(terms)] = 0  # of the noise, in files after a data volume reduction
-    return fit_gauge(terms, *others) if others[0].min() > 0 else None
+    if not others[0].min() > 0:
+        return None
+    # The sets share their showers, and so hide how much others would differ.
+    gauge, fewest = fit_gauge(terms, *others), min(n_images[kind].sum() for kind in kinds[::3])
+    return gauge._replace(scatter=float(gauge.scatter * (1 + _LEAST_IMAGES / fewest)))
 
 
 def _one_night(rng: np.random.Generator, is_plain: bool) -> AugmentationSettings:
@@ -165,7 +169,7 @@ def with_correction(
     if correction is None:
         return baseline
     limits = {
-        name: max(least, _EXTRAPOLATED * getattr(settings, f"max_{name}"))
+        name: max(least, _CORRECTED[name] * getattr(settings, f"max_{name}"))
         for name, least in _UNCORRECTED.items()
     }
     return replace(baseline, limits=limits, correction=correction)
