@@ -48,10 +48,12 @@ def files(tmp_path_factory):
     for primary in ("gamma", "proton"):
         for name, run in zip((f"train_{primary}", primary), sample_runs(primary)):
             paths[name] = write_dl1([run], folder / f"{name}.h5", events=slice(4000))
-    options = dict(SMALL, max_epochs=4, max_time=50, test_share=0, validation_share=0.05)
+    options = dict(SMALL, max_epochs=4, test_share=0, validation_share=0.05)
     paths["model"], tasks = folder / "model.safetensors", ["particle_type", "energy"]
     training = paths["train_gamma"], paths["train_proton"], paths["model"]
-    ctapipe_gnn.train(*training, allowed_tels=STEREO, tasks=tasks, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ctapipe_gnn.training.nights._SETS", (150, 250, 5))
+        ctapipe_gnn.train(*training, allowed_tels=STEREO, tasks=tasks, **options)
     paths["run"] = faults.with_faults(paths["proton"], folder / "run.h5", *ALL, observed=True)
     paths["night"] = folder / "night.yaml"
     match_night(paths["model"], paths["run"], paths["train_proton"], paths["night"], light=0.95)
