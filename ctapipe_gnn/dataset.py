@@ -15,7 +15,7 @@ from traitlets.config import Config
 from .config.checking import TRAINING
 from .config.reading import ConfigLike, to_config
 from .config.settings import TelescopeCuts, TrainingSettings
-from .core.files import PathLike, find_files
+from .core.files import Files, PathLike, find_files
 from .core.hardware import fork_safe
 from .core.parallel import available_cores, map_ahead
 from .core.ragged import pointers
@@ -39,7 +39,6 @@ from .scoring import as_model, default_builder
 from .training.cuts import Derived, chosen_cuts, derive_cuts
 from .training.split import split_showers
 
-Files = PathLike | Iterable[PathLike]
 Rows = dict[str, np.ndarray]
 #: ``y`` of the events of each role
 SIGNAL, BACKGROUND, OBSERVED = 1, 0, -1

@@ -12,12 +12,12 @@ from traitlets.config import Config
 
 from .config.checking import APPLYING
 from .config.reading import ConfigLike, to_config
-from .core.files import PathLike, check_output, find_files
+from .core.files import Files, PathLike, check_output, find_files
 from .core.parallel import available_cores
 from .data.events import Events
 from .errors import InputError
 from .inference.matching import layout_for
-from .inference.treatment import Planner
+from .inference.treatment import TOO_OLD, Planner
 from .io.opening import open_input
 from .io.table_reader import TableReader
 from .model import Model
@@ -30,7 +30,6 @@ from .nights.periods import Meter, sizes_of, with_periods
 from .nights.state import Estimate, Period
 from .scoring import as_model
 
-Files = PathLike | Iterable[PathLike]
 #: A night file holds each period's pixels, which would make a longer one slow to read.
 MAX_PERIODS = 100
 _NO_LIGHT = "not measured, and taken for the simulations'"
@@ -162,7 +161,7 @@ class _Files:
     def _meter(self, subarray: SubarrayDescription) -> Meter:
         layout = layout_for(self.model, subarray, self.allowed_tels)
         if (meter := Planner(self.model, layout, None).meter) is None:
-            raise InputError("A night needs a model of release 0.3 or later. Train it again.")
+            raise InputError(TOO_OLD)
         return meter
 
     def sample(self, paths: list[Path]) -> tuple[Meter, list[Events]]:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from traitlets.config import Config
 from .config.checking import TRAINING, check_name
 from .config.reading import ConfigLike, shipped_config, to_config
 from .config.settings import SECTIONS, TASKS, TelescopeCuts, TrainingSettings
-from .core.files import PathLike, check_input, check_output, curves_path, find_files
+from .core.files import Files, PathLike, check_input, check_output, curves_path, find_files
 from .errors import InputError
 from .io.faults import naming
 
@@ -30,7 +29,6 @@ _RESOURCES = Path(__file__).parent / "resources"
 PRETRAINED = "pretrained"
 #: Shares of the usual learning rate, which would undo much of what a parent has learnt.
 _RATE_FROM_PARENT, _RATE_FOR_NIGHT = 0.3, 0.15
-Files = PathLike | Iterable[PathLike]
 
 
 class GNNTrainer(Component):

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..errors import InputError
 
 PathLike = str | os.PathLike[str]
+Files = PathLike | Iterable[PathLike]
 
 _EVENT_FILE_SUFFIXES = {".h5", ".hdf5", ".simtel", ".simhess", ".fz"}
 _PARTIAL_FOLDERS: set[Path] = set()

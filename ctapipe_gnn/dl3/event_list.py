@@ -12,7 +12,7 @@ from pyirf.cuts import evaluate_binned_cut
 
 from .. import __version__
 from ..errors import InputError
-from ..io.tracks import EARLIEST_TIME, offline, to_time
+from ..io.tracks import EARLIEST_TIME, MJD_OF_1970, offline, to_time
 from .runs import Run
 
 #: A pause of this many mean gaps between showers ends a good time interval.
@@ -20,8 +20,6 @@ _PAUSE = 50
 _LEAST_LIVE_SHARE = 0.3
 #: GADF has one pointing for a run; beyond this, the IRFs' offsets would be wrong.
 _MAX_DRIFT_DEG, _POINTING_SAMPLES = 0.1, 200
-#: Times count from 1970, in TAI.
-_MJD_OF_1970 = 40587
 _GADF = dict(
     HDUCLASS="GADF",
     HDUDOC="https://gamma-astro-data-formats.readthedocs.io",
@@ -29,7 +27,7 @@ _GADF = dict(
     CREATOR=f"ctapipe_gnn {__version__}",
 )
 _TIME_SYSTEM = dict(
-    MJDREFI=_MJD_OF_1970, MJDREFF=0.0, TIMEUNIT="s", TIMESYS="TAI", TIMEREF="TOPOCENTER"
+    MJDREFI=MJD_OF_1970, MJDREFF=0.0, TIMEUNIT="s", TIMESYS="TAI", TIMEREF="TOPOCENTER"
 )
 
 

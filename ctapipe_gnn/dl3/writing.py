@@ -2,20 +2,19 @@
 
 import gzip
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from astropy.io import fits
 from astropy.table import QTable
 
-from ..core.files import PathLike, atomic_output, check_output, find_files
+from ..core.files import Files, PathLike, atomic_output, check_output, find_files
 from ..errors import InputError
 from ..io.faults import naming
 from .event_list import event_hdus, gadf_hdu, good_times, mean_zenith
 from .responses import RESPONSES, Responses
 from .runs import Prefixes, files_by_run, read_run
 
-Files = PathLike | Iterable[PathLike]
 _TYPES = {"EVENTS": "events", "GTI": "gti"} | {name: kind for name, (_, kind) in RESPONSES.items()}
 #: The header's values that the index of observations repeats, with their units.
 _OF_OBSERVATION = (

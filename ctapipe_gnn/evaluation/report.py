@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,13 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from .. import __version__
-from ..core.files import PathLike, atomic_output, find_files
+from ..core.files import Files, PathLike, atomic_output, find_files
 from ..errors import InputError, MismatchWarning
 from . import classification, mismatch, nights, sample
 from .events import check_one_model, prefixes_with, read_events
 from .options import Options
 from .resolution import migration_figures, resolution_figures
 from .weights import spectral_weights
-
-Files = PathLike | Iterable[PathLike]
 
 
 @dataclass

@@ -19,9 +19,10 @@ from ..nights.periods import PERIOD_EVENTS, Meter, checksum_of, sizes_of
 from ..nights.state import CameraState, Period
 from ..nights.tables import Row
 
+TOO_OLD = "A night needs a model of release 0.3 or later. Train it again."
 #: A stream is measured after this many events, and again whenever their number has doubled.
 _FIRST_LOOK = 100
-#: What a stream may show and still be scored unmended; each moves the efficiency by a point or two.
+#: What a stream may show and still be scored unmended. Chosen by judgement, not measured.
 _TOLERATED = dict(
     noise=0.4,
     bias=0,
@@ -65,7 +66,7 @@ class Planner:
 
     def __init__(self, model: Model, layout: Layout, night: Night | None):
         if night is not None and model.baseline is None:
-            raise InputError("A night needs a model of release 0.3 or later. Train it again.")
+            raise InputError(TOO_OLD)
         self._layout, self.night, self._baseline = layout, night, model.baseline
         self.imposer = None if night is None else Imposer(night, layout)
         self._plans: dict[Period, _Plan] = {}

@@ -15,7 +15,7 @@ from ..data.sky import pointing_axes, to_alt_az
 
 Track = Callable[[np.ndarray], np.ndarray]
 
-_MJD_OF_1970, _DAY_S = 40587, 86400
+MJD_OF_1970, _DAY_S = 40587, 86400
 #: Clocks that have lost their time count from 1970 or from MJD 0.
 EARLIEST_TIME = 10 * 365 * _DAY_S
 #: An event this close to a row of a log has that row's pointing.
@@ -39,7 +39,7 @@ def offline() -> Iterator[None]:
 
 
 def to_seconds(time: Time) -> np.ndarray:
-    return (time.tai.mjd - _MJD_OF_1970) * _DAY_S
+    return (time.tai.mjd - MJD_OF_1970) * _DAY_S
 
 
 def to_time(seconds: np.ndarray | float) -> Time:

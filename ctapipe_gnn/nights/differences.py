@@ -37,7 +37,7 @@ def excesses(state: CameraState, reference: Reference) -> dict[str, float]:
         found[name] = state[name] - np.clip(state[name], low, high)
     found["noise"] = np.maximum(state["noise"] - reference.get("noise", [np.nan])[-1], 0)
     found["blur"] = state["blur"]
-    found["light"] = state["light"] / _usual(reference, "light", 1) - 1
+    found["light"] = _relative_light(state, reference) - 1
     for name in ("gain_spread", "time_spread"):
         is_larger = state[name] > _BEYOND * reference.get(name, [0])[-1]
         found[name] = state[name] * is_larger
@@ -57,6 +57,10 @@ def _usual(reference: Reference, name: str, default: float) -> float:
     return reference[name][1] if name in reference else default
 
 
+def _relative_light(state: CameraState, reference: Reference) -> float:
+    return state["light"] / _usual(reference, "light", 1)
+
+
 class Difference(NamedTuple):
     """Of one camera: a row of `changes.CAMERA`, and its pixels unless they are all alike."""
 
@@ -73,7 +77,7 @@ def to_mend(
     if any("light" in each for each in found.values()):
         for tel, state in states.items():
             if np.isfinite(state["light"]):
-                found[tel]["light"] = state["light"] / _usual(references[tel], "light", 1) - 1
+                found[tel]["light"] = _relative_light(state, references[tel]) - 1
     mending = {tel: _mending(states[tel], references[tel], found[tel]) for tel in states}
     return {tel: difference for tel, difference in mending.items() if difference}
 
@@ -104,7 +108,7 @@ def to_impose(state: CameraState, reference: Reference, light: float) -> Differe
         np.clip(camera["blur"], 0, 0.5),
         np.clip(camera["afterpulses"], 0, 0.1),
     )
-    camera["light"] = light * np.nan_to_num(state["light"] / _usual(reference, "light", 1), nan=1)
+    camera["light"] = light * np.nan_to_num(_relative_light(state, reference), nan=1)
     return Difference(camera, _pixels(state, excesses(state, reference)))
 
 
