@@ -1,63 +1,99 @@
-"""Training and scoring rates on a GPU, and its scores against the CPU's.
+"""Training and scoring on a GPU: rates, its load, and its scores against the CPU's.
 
-python benchmarks/gpu.py RUNS --cache /tmp/ablation
+    python benchmarks/gpu.py gamma.dl1.h5 proton.dl1.h5 --allowed-tels 1 2 3 4
+
+Both files are repeated to make them long. Training rates count selected events, in the steps after
+the first few; scoring rates count all events, from file to file. Needs nvidia-ml-py.
 """
 
 import argparse
-import time
-from pathlib import Path
+import os
+import tempfile
+import threading
+import warnings
+from contextlib import contextmanager
 
 import numpy as np
 import torch
-from ablation import dataset, split_runs
-from scipy.special import expit
+from longer_files import repeat_dl1
+from timing import seconds, timed_steps
 
-from ctapipe_gnn.config.settings import AugmentationSettings, GraphSettings, TrainingSettings
-from ctapipe_gnn.core.parallel import map_ahead
-from ctapipe_gnn.training.batches import BatchMaker, in_batches
-from ctapipe_gnn.training.fit import fit
-from ctapipe_gnn.training.recipe import Recipe
+import ctapipe_gnn
+from ctapipe_gnn.core.parallel import available_cores
+from ctapipe_gnn.core.process import take_over_process
 
-PUBLISHED = dict(graphs=GraphSettings(rings=4), augmentation=AugmentationSettings(share=0))
+
+@contextmanager
+def gpu_load():
+    """A list that fills with the percentage of time in which the GPU runs a kernel."""
+    loads, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.2):
+            loads.append(torch.cuda.utilization())
+
+    threading.Thread(target=watch).start()
+    try:
+        yield loads
+    finally:
+        done.set()
+
+
+def train(name, paths, args, **options):
+    options.update(architecture=name, allowed_tels=args.allowed_tels, max_time=args.seconds)
+    with gpu_load() as loads, timed_steps() as steps:
+        model = ctapipe_gnn.train(*paths, **options)
+    print(
+        f"train {name}, batches of {model.record['training']['batch_size']}: "
+        f"{steps.rate():.0f} events/s, load {np.quantile(loads, 0.75):.0f} %",
+        flush=True,
+    )
+    return model
+
+
+def score(model, short, long):
+    on_cpu, on_gpu = (
+        ctapipe_gnn.score_file(model, short, device=device) for device in ("cpu", "cuda")
+    )
+    assert np.array_equal(on_cpu["GNN_is_valid"], on_gpu["GNN_is_valid"])
+    difference = np.nanmax(abs(on_cpu["GNN_prediction"] - on_gpu["GNN_prediction"]))
+    print(f"{model.architecture}: gammaness within {difference:.1e} of the CPU's")
+    for device, path in (("cpu", short), ("cuda", long)):
+        with gpu_load() as loads:
+            taken = seconds(
+                ctapipe_gnn.apply_file, model, path, "out.h5", device=device, overwrite=True
+            )
+        n_events = len(on_cpu) * (SCORING_REPEATS if path == long else 1)
+        print(
+            f"  {device}: {n_events / taken:.0f} events/s, load {np.mean(loads):.0f} %", flush=True
+        )
+
+
+TRAINING_REPEATS, SCORING_REPEATS = 5, 10
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path)
-    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("gamma", type=os.path.abspath)
+    parser.add_argument("proton", type=os.path.abspath)
+    parser.add_argument("--allowed-tels", type=int, nargs="*", default=[])
+    parser.add_argument("--networks", nargs="+", default=["showernet", "tagconv", "edgeconv"])
+    parser.add_argument("--seconds", type=float, default=20)
     args = parser.parse_args()
-    args.cache.mkdir(parents=True, exist_ok=True)
-    data = dataset(split_runs(args.runs)[1], "stereo", "dark", args.cache)
-    print(torch.cuda.get_device_name(), "with torch", torch.__version__)
-    for name in ("showernet", "tagconv", "edgeconv"):
-        seconds, models = [], []
-        own = {} if name == "showernet" else dict(batch_size=96, optimizer="amsgrad")
-        for n_epochs in (1, 2, 2):  # the first warms up, the third repeats the second
-            settings = TrainingSettings(max_epochs=n_epochs, accelerator="cuda", **own)
-            started = time.perf_counter()
-            recipe = Recipe(name, training=settings, **PUBLISHED if own else {})
-            models.append(fit(data, recipe, args.cache))
-            seconds.append(time.perf_counter() - started)
-        weights = [model.network.state_dict().values() for model in models[1:]]
-        repeats = all(torch.equal(*pair) for pair in zip(*weights))
-
-        model = models[-1]
-        maker = BatchMaker(data, model.builder, AugmentationSettings())
-        graphs = maker(np.arange(200))[0]
-        on_cpu = expit(model.network.infer(graphs)["logit"])
-        on_gpu = expit(model.network.cuda().infer(graphs)["logit"])
-        started = time.perf_counter()
-        batches = in_batches(np.arange(len(data)), 512)
-        list(
-            map_ahead(lambda rows, m=model, make=maker: m.network.infer(make(rows)[0]), batches, 6)
-        )
-        print(
-            f"{name}: trains {2 * model.record['events']['train'] / seconds[-1]:.0f} events/s "
-            f"(set-up included), "
-            f"scores {len(data) / (time.perf_counter() - started):.0f} events/s, "
-            f"within {np.abs(on_cpu - on_gpu).max():.1e} of the CPU; same model again: {repeats}",
-            flush=True,
-        )
+    warnings.simplefilter("ignore")
+    take_over_process()
+    print(f"{torch.cuda.get_device_name()}, {available_cores()} cores, torch {torch.__version__}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        paths = [
+            repeat_dl1(getattr(args, name), f"{name}.h5", TRAINING_REPEATS)
+            for name in ("gamma", "proton")
+        ]
+        long = repeat_dl1(args.gamma, "long.h5", SCORING_REPEATS)
+        for name in args.networks:
+            score(train(name, paths, args, verbose=False), args.gamma, long)
+            if name == "showernet":
+                train(name, paths, args, verbose=False, batch_size=1024)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,11 @@ class AugmentationSettings(Settings):
     pixel_time_spread_ns = _option(Float, 0.5, "Largest spread of the pixels' delays.", 0, 3)
     gain_spread = _option(Float, 0.03, "Relative spread of the telescopes' gains.", 0, 0.3)
     absent_share = _option(Float, 0.1, "Share of events that lose telescopes.", 0, 1)
-    mirror = _option(Bool, True, "Mirror half of the events.")
+    mirror = _option(
+        Bool,
+        True,
+        "Mirror half of the events. Published graphs are turned too, if the array allows.",
+    )
 
     @classmethod
     def none(cls) -> Self:

@@ -45,10 +45,10 @@ class Wanted(NamedTuple):
     graph_ptr: np.ndarray
     sky_axes: np.ndarray
     noise_ratio: np.ndarray
+    views: np.ndarray
     #: indices; from here on, an entry for each image
     images: np.ndarray
     image_axes: np.ndarray
-    mirrored: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class GraphBuilder:
         return Inspected(events, cleaned, select(events, cleaned, self.min_images))
 
     def build(
-        self, inspected: Inspected, wanted: np.ndarray, mirrored: np.ndarray | None = None
+        self, inspected: Inspected, wanted: np.ndarray, views: np.ndarray | None = None
     ) -> Graphs:
         """Build the graphs of some events.
 
@@ -132,8 +132,8 @@ class GraphBuilder:
         inspected : Inspected
         wanted : numpy.ndarray
             A mask of events, each with an image that survives cleaning.
-        mirrored : numpy.ndarray, optional
-            A mask of events to be seen in a mirror.
+        views : numpy.ndarray, optional
+            For each event, how it is turned and mirrored; see `graphs.views`.
 
         Returns
         -------
@@ -146,11 +146,9 @@ class GraphBuilder:
         usual = events.layout.usual_noise[events.telescope[images]]
         ratio = np.log((cleaned.noise[images] + _NOISE_FLOOR_PE) / (usual + _NOISE_FLOOR_PE))
         ratio = (np.add.reduceat(ratio, graph_ptr[:-1]) / np.diff(graph_ptr)).astype(np.float32)
-        if mirrored is None:
-            mirrored = np.zeros(len(events), bool)
-        mirrored = mirrored[events.event_of_image[images]]
+        views = np.zeros(len(ratio), int) if views is None else views[wanted]
         return self._graphs(
-            inspected, Wanted(wanted, graph_ptr, sky_axes, ratio, images, image_axes, mirrored)
+            inspected, Wanted(wanted, graph_ptr, sky_axes, ratio, views, images, image_axes)
         )
 
     def _graphs(self, inspected: Inspected, wanted: Wanted) -> Graphs:

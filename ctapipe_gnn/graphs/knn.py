@@ -16,6 +16,7 @@ from .batch import Graphs, Nodes, positions
 from .builder import GraphBuilder, Inspected, Wanted
 from .cleaning import DROPPED
 from .features import PUBLISHED_NAMES, FeatureNames
+from .views import MATRICES, symmetries
 
 _X, _Y, _CHARGE = map(PUBLISHED_NAMES.node.index, ("x", "y", "s"))
 
@@ -47,11 +48,12 @@ class KnnGraphBuilder(GraphBuilder):
     def _graphs(self, inspected: Inspected, wanted: Wanted) -> Graphs:
         (events, cleaned, _), settings = inspected, self.settings
         layout, images, graph_ptr = events.layout, wanted.images, wanted.graph_ptr
-        telescope = events.telescope[images]
+        telescope, sky_axes, views = events.telescope[images], wanted.sky_axes, wanted.views
         if not self.mono:
-            n_events = len(wanted.sky_axes)
+            n_events, event = len(sky_axes), owners(graph_ptr)
+            views, target = symmetries(layout, sky_axes, views)
             slots = np.full((n_events, len(layout)), -1)  # -1 becomes a silent telescope's node
-            slots[owners(graph_ptr), telescope] = images
+            slots[event, target[event, telescope]] = images
             images, graph_ptr = slots.ravel(), np.arange(n_events + 1) * len(layout)
             telescope = np.tile(np.arange(len(layout)), n_events)
         x, pixel, node_ptr, edge_ptr, source = _build(
@@ -66,12 +68,14 @@ class KnnGraphBuilder(GraphBuilder):
         )
         x[:, _CHARGE] = np.log10(x[:, _CHARGE] + 1) / np.float32(self.sigma)
         edges = edge_ptr, source, np.empty((len(source), 0), np.float32)
-        nodes = Nodes(
-            x, pixel, node_ptr, *edges, positions(layout.arrays, telescope, node_ptr, pixel)
-        )
-        return Graphs(
-            nodes, self.features.node, graph_ptr, telescope, wanted.sky_axes, wanted.noise_ratio
-        )
+        pos = positions(layout.arrays, telescope, node_ptr, pixel)
+        if views.any():
+            turn = MATRICES[views]
+            pos = np.einsum("nij,nj->ni", turn[owners(node_ptr[graph_ptr])], pos)
+            x[:, [_X, _Y]] = pos
+            sky_axes = np.concatenate([turn @ sky_axes[:, :2], sky_axes[:, 2:]], axis=1)
+        nodes = Nodes(x, pixel, node_ptr, *edges, pos)
+        return Graphs(nodes, self.features.node, graph_ptr, telescope, sky_axes, wanted.noise_ratio)
 
 
 @lru_cache(maxsize=8)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.compiled import kernel
+from ..core.ragged import owners
 from ..data.layout import LayoutArrays
 from . import stereo
 from .batch import Graphs, Nodes, positions
@@ -21,6 +22,7 @@ from .features import (
 )
 from .nodes import choose_pixels, describe_nodes
 from .shapes import IMPACT_FLOOR, in_frame, measure_shapes, squash
+from .views import is_mirrored
 
 #: The width of ``x`` for a new model.
 N_FEATURES = len(LATTICE_NAMES.node)
@@ -54,7 +56,7 @@ class LatticeGraphBuilder(GraphBuilder):
         (events, cleaned, _), settings = inspected, self.settings
         layout, graph_ptr = events.layout.arrays, wanted.graph_ptr
         shapes = measure_shapes(layout, events.images, cleaned, wanted.images, settings.use_times)
-        shapes["parity"] = np.where(wanted.mirrored, -1, 1)
+        shapes["parity"] = np.where(is_mirrored(wanted.views), -1, 1)[owners(graph_ptr)]
         silent = events.silent.copy()
         silent[events.event_of_image, events.telescope] = cleaned.size <= 0
         silent = silent[wanted.events] & settings.silent_telescopes

@@ -41,7 +41,9 @@ class EdgeLayer(nn.Module):
         self.norms: Any = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(3))
 
     def forward(self, x: Tensor, inputs: Inputs) -> Tensor:
-        if self.training:
+        if self.norms[0].training:
+            if not x.is_cpu:
+                return self._train(x, inputs, self.norms[0].momentum)
             # Only one layer's edges are in memory at a time: the backward pass makes them again,
             # and must not count the batch in the running statistics a second time.
             momenta = iter([self.norms[0].momentum, 0.0])

@@ -69,8 +69,9 @@ class PixelConv(Dense):
     Shapes: ``h`` (n_nodes, width) and the matrix from `operator` give (n_nodes, width).
     """
 
-    def __init__(self, width: int):
-        super().__init__(_N_MOMENTS * width, width, "silu")
+    def __init__(self, width: int, n_sent: int):
+        super().__init__(width + (_N_MOMENTS - 1) * n_sent, width, "silu")
+        self.n_sent = n_sent
 
     @staticmethod
     def operator(nodes: Nodes, directed: bool, training: bool) -> Sparse:
@@ -80,7 +81,10 @@ class PixelConv(Dense):
         return sparse(*rows, len(nodes.x), training)
 
     def forward(self, h: Tensor, operator: Sparse) -> Tensor:  # type: ignore[override]
-        return h + super().forward(multiply(operator, h).view(h.shape[0], -1))
+        terms = multiply(operator, h[:, : self.n_sent]).view(h.shape[0], -1)
+        if self.n_sent < h.shape[1]:
+            terms = torch.cat([terms, h[:, self.n_sent :]], dim=1)
+        return h + super().forward(terms)
 
 
 class ImagePooling(nn.Module):

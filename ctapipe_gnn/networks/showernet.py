@@ -64,6 +64,7 @@ class ShowerNet(Network):
         image_layers: int = 2,
         dropout: float = 0.0,
         directed: bool = True,
+        message_width: int = 0,
         *,
         features: FeatureNames = LATTICE_NAMES,
     ):
@@ -80,7 +81,10 @@ class ShowerNet(Network):
         self.context = nn.Sequential(
             Dense(n_image, image_width, "silu"), Dense(image_width, pixel_width)
         )
-        self.pixel_layers = nn.ModuleList(PixelConv(pixel_width) for _ in range(pixel_layers))
+        self.pixel_layers = nn.ModuleList(
+            PixelConv(pixel_width, min(message_width or pixel_width, pixel_width))
+            for _ in range(pixel_layers)
+        )
         self.pooling = ImagePooling()
         self.image_in = nn.Sequential(
             Dense(ImagePooling.n_summaries * pixel_width + n_image, image_width, "silu"),

@@ -8,6 +8,7 @@ import numpy as np
 from ..config.settings import AugmentationSettings
 from ..data.events import Events
 from ..data.layout import TelescopeType
+from ..graphs.views import random_views
 from .changes import (
     DEAD_NOISE,
     Changes,
@@ -38,7 +39,8 @@ class Augmented(NamedTuple):
     known: Changes | None
     #: for each event, the share of the shower's light that is left
     light: np.ndarray
-    mirrored: np.ndarray
+    #: see `graphs.views`
+    views: np.ndarray
 
 
 def augment(
@@ -88,7 +90,7 @@ def augment(
         events, cameras = events.without_images(is_gone), cameras[~is_gone]
         events = replace(events, silent=events.silent & ~absent)
     return Augmented(
-        events, Changes(cameras, pixels), light, (rng.random(n) < 0.5) & settings.mirror
+        events, Changes(cameras, pixels), light, random_views(n, rng) * settings.mirror
     )
 
 

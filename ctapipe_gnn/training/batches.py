@@ -49,7 +49,7 @@ class BatchMaker:
             kept = inspected.count_images(inspected.cleaned.size > 0) > 0
         elif (kept := inspected.selection.passed).sum() < 2 and rng is not None:
             return self(indices)
-        graphs = self.builder.build(inspected, kept, changed.mirrored)
+        graphs = self.builder.build(inspected, kept, changed.views)
 
         truth, is_signal = inspected.events.records[kept], index.is_signal[kept]
         weight = np.ones(len(truth))
@@ -73,7 +73,7 @@ class BatchMaker:
     ) -> tuple[Inspected, Augmented, Index]:
         """Read, augment if given ``rng``, and clean."""
         (events, index), n = self.data.read(indices), len(indices)
-        changed = Augmented(events, None, np.ones(n), np.zeros(n, bool))
+        changed = Augmented(events, None, np.ones(n), np.zeros(n, int))
         if self.night is not None and (rng is None or rng.random() < _SHARE_OF_NIGHT):
             changed = self.night(events, rng, self.augmentation.mirror)
         elif rng is not None:

@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from ..config.settings import TrainingSettings
 from ..networks import Network
 from ..networks.base import to_device
+from .batch_norm import batch_norms, estimate_statistics
 from .batches import BatchMaker, Loader, in_batches
 from .curves import CurvesLogger
 from .objective import Tensors, figures, losses, total_loss
@@ -31,6 +32,9 @@ _EVALUATION_COST = 0.45
 _EVALUATION_SHARE, _FINISHING_SHARE, _MAX_FINISHING_S = 0.1, 0.05, 20
 _LOWEST_RATE_SHARE = 0.01
 _TIMED_STEPS = 20
+#: Before a validation, BatchNorm's statistics are taken anew: from a batch for so many steps of
+#: the epoch, within these limits.
+_STEPS_PER_NORM_BATCH, _NORM_BATCHES = 8, (2, 50)
 
 
 class Best(TypedDict):
@@ -184,6 +188,22 @@ class TrainingModule(lightning.LightningModule):
     def on_validation_start(self) -> None:
         if self.progress.validation_batches is None:
             self.progress.validation_batches = self.affordable_batches(self._validation)
+        if batch_norms(self.network):
+            n_batches = int(np.clip(self._n_steps // _STEPS_PER_NORM_BATCH, *_NORM_BATCHES))
+            order = np.random.default_rng(self.current_epoch).permutation(self.split.train)
+            batches = in_batches(
+                order[: n_batches * self.settings.batch_size], self.settings.batch_size
+            )
+            loader = Loader(
+                self.maker, self.network, lambda: [(rows, None) for rows in batches], self.n_loaders
+            )
+            with self.trainer.precision_plugin.forward_context():
+                inputs = (
+                    to_device(batch["inputs"], self.device)
+                    for batch in loader
+                    if len(batch["targets"]["weight"]) > 1
+                )
+                estimate_statistics(self.network, inputs)
 
     def validation_step(self, batch: dict[str, Any], _: int) -> None:
         self.collect(batch)

@@ -153,7 +153,7 @@ def with_correction(
             seeded = np.random.default_rng([training.seed, job[0]])
             inspected, changed, _ = maker.inspect(job[1], seeded)
             graphs = maker.builder.build(
-                inspected, passed := inspected.selection.passed, changed.mirrored
+                inspected, passed := inspected.selection.passed, changed.views
             )
             return graphs, conditions_of(inspected, passed, graphs)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..data.events import Events
 from ..data.layout import Layout
+from ..graphs.views import random_views
 from ..nights.augmentation import Augmented
 from ..nights.baseline import Baseline
 from ..nights.differences import gather, to_mend
@@ -26,6 +27,6 @@ class TrainingNight:
         """Overwrites the pixels. Without ``rng``, the same events always get the same noise."""
         n, period = len(events), self._impose.period_of(events)
         self._impose(events, np.ones(n, bool), 0 if rng is None else int(rng.integers(2**62)))
-        mirrored = np.zeros(n, bool) if rng is None else (rng.random(n) < 0.5) & mirror
+        views = np.zeros(n, int) if rng is None else random_views(n, rng) * mirror
         known = gather(events, self._mending, period)
-        return Augmented(events, known, self._impose.lights[period], mirrored)
+        return Augmented(events, known, self._impose.lights[period], views)
