@@ -1,6 +1,8 @@
 """Setting up a process that is ours alone: a tool's or a worker's. No library call does this."""
 
+import atexit
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
@@ -27,6 +29,9 @@ def take_over_process() -> None:
     blosc2.set_releasegil(True)  # other threads then run while images are unpacked
     tables.parameters.IO_BUFFER_SIZE = tables.parameters.CHUNK_CACHE_SIZE = _TABLE_BUFFER_BYTES
     keep_freed_memory()
+    # The imported libraries' objects stay to the end; searching them for garbage takes a second.
+    gc.freeze()
+    atexit.register(gc.freeze)
 
 
 def stop_at_once() -> None:

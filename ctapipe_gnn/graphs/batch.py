@@ -85,3 +85,24 @@ class Graphs:
 
     def __len__(self) -> int:
         return len(self.graph_ptr) - 1
+
+    def split(self, n_parts: int) -> list["Graphs"]:
+        """Consecutive events in up to so many batches, of about as many nodes each."""
+        nodes_before = self.nodes.node_ptr[self.graph_ptr]
+        ends = np.unique(nodes_before.searchsorted(np.linspace(0, nodes_before[-1], n_parts + 1)))
+        return list(map(self._part, ends[:-1], ends[1:]))
+
+    def _part(self, start: int, stop: int) -> "Graphs":
+        graphs = slice(self.graph_ptr[start], self.graph_ptr[stop])
+        per_graph = {name: rows[graphs] for name, rows in self.per_graph.items()}
+        if "partner" in per_graph:  # numbers of graphs, padded with -1
+            per_graph["partner"] = np.maximum(per_graph["partner"] - graphs.start, -1)
+        return Graphs(
+            self.nodes.part(graphs),
+            self.feature_names,
+            self.graph_ptr[start : stop + 1] - graphs.start,
+            self.telescope[graphs],
+            self.sky_axes[start:stop],
+            self.noise_ratio[start:stop],
+            per_graph,
+        )

@@ -39,8 +39,6 @@ class ImageTable:
         expected = len(self.events) if rows is None else rows.max(initial=-1) + 1
         if table.nrows < expected or (rows is None and table.nrows > expected):
             self.align()
-        else:
-            self._rows.verify()
 
     def align(self, n_done: int = 0) -> None:
         """Pair rows and events by their ids. The first ``n_done`` events have been read."""

@@ -29,6 +29,8 @@ class Network(nn.Module):
     auxiliary_tasks: ClassVar[tuple[str, ...]] = ()
     #: scoring embeds this many nodes at a time, which keeps them in the CPU's cache
     nodes_per_pass: ClassVar[int] = 4096
+    #: training may split a batch, since no layer mixes events or draws random numbers
+    is_divisible = False
     heads: "Heads"
 
     def __init__(self) -> None:

@@ -74,6 +74,7 @@ class ShowerNet(Network):
                 f"Give widths above 0, and image_width as a multiple of {N_ATTENTION_HEADS}."
             )
         self.directed, self.features = directed, features
+        self.is_divisible = not dropout
         n_node, n_image, n_pair = map(len, features)
         self.node_scale = Standardise(n_node)
         self.image_scale = Standardise(n_image)

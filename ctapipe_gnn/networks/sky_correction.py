@@ -21,7 +21,8 @@ class SkyCorrection(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("knots", torch.arange(float(N_SKIES)))
+        # Not `arange`: to count the weights on the meta device, that imports torch's compiler.
+        self.register_buffer("knots", torch.tensor(range(N_SKIES), dtype=torch.float32))
         self.register_buffer("steps", torch.zeros(N_SKIES - 1, 2))
 
     def fit(self, noise_ratios: list[float], logits: list[np.ndarray]) -> None:

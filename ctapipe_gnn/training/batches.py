@@ -98,6 +98,8 @@ class Loader:
     #: gives each batch's indices and, in training, the seed of its augmentation
     plan: Callable[[], Sequence[tuple[np.ndarray, list[int] | None]]]
     n_threads: int
+    #: above 1, the inputs are a list with those of each part of the batch
+    n_parts: int = 1
 
     def __len__(self) -> int:
         return len(self.plan())
@@ -108,8 +110,9 @@ class Loader:
     def _load(self, job: tuple[np.ndarray, list[int] | None]) -> dict[str, Any]:
         indices, seed = job
         graphs, targets = self.maker(indices, None if seed is None else np.random.default_rng(seed))
+        parts = [self.network.inputs(part, seed is not None) for part in graphs.split(self.n_parts)]
         return dict(
-            inputs=self.network.inputs(graphs, training=seed is not None),
+            inputs=parts if self.n_parts > 1 else parts[0],
             targets={k: torch.from_numpy(v.astype(np.float32)) for k, v in targets.items()},
         )
 

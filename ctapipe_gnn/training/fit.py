@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..errors import InputError
 from ..model import Model
 from . import checks
 from .calibration import calibrate_regression, fit_sky_correction
+from .cores import share_out
 from .initialisation import new_model
 from .lightning_setup import cores_per_device, make_trainer, quiet_lightning, run_trainer
 from .module import TrainingModule
@@ -27,9 +29,6 @@ from .split import split_showers
 from .store.dataset import Dataset
 
 log = logging.getLogger(__name__)
-
-#: Threads that prepare batches: a GPU needs many, while a CPU's cores are busy with the network.
-_MAX_GPU_LOADERS, _CPU_CORES_PER_LOADER = 6, 8
 
 
 def fit(
@@ -54,18 +53,21 @@ def fit(
 
     device, cores = choose_device(settings.accelerator), cores_per_device(settings)
     on_gpu = device.type == "cuda"
-    n_loaders = min(cores - 1, _MAX_GPU_LOADERS if on_gpu else 1 + cores // _CPU_CORES_PER_LOADER)
     checkpoint = folder / f"{_fingerprint(data, recipe)}.ckpt"
     with (
         torch.random.fork_rng(range(torch.cuda.device_count() if on_gpu else 0)),
-        torch_threads(1 if on_gpu else cores),
+        torch_threads(1),
+        ExitStack() as stack,
         quiet_lightning(),
     ):
         torch.default_generator.manual_seed(settings.seed)
         model, maker = new_model(data, sample, recipe, split, cores * (cores > 1))
         model.seen_showers = seen_showers
         del sample
-        module = TrainingModule(model.network, maker, split, settings, started, n_loaders)
+        shared = share_out(cores, device, settings.batch_size, model.network.is_divisible)
+        stack.enter_context(torch_threads(shared.team))
+        module = TrainingModule(model.network, maker, split, settings, started, shared)
+        stack.enter_context(module.pool)
         trainer = make_trainer(settings, device, checkpoint, loggers)
         # Two jobs with the same data and settings take turns, since they share a checkpoint.
         with FileLock(checkpoint.with_suffix(f".{trainer.global_rank}.lock")):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -16,9 +17,11 @@ from ..networks import Network
 from ..networks.base import to_device
 from .batch_norm import batch_norms, estimate_statistics
 from .batches import BatchMaker, Loader, in_batches
+from .cores import Cores
 from .curves import CurvesLogger
 from .objective import Tensors, figures, losses, total_loss
 from .optimizer import make_optimizer
+from .parts import forward_in_parts
 from .split import Split
 
 _WARMUP_STEPS = 100
@@ -69,11 +72,12 @@ class TrainingModule(lightning.LightningModule):
         split: Split,
         settings: TrainingSettings,
         started: float,
-        n_loaders: int,
+        cores: Cores,
     ):
         super().__init__()
         self.network, self.maker, self.split, self.settings = network, maker, split, settings
-        self.started, self.n_loaders = started, n_loaders
+        self.started, self.cores = started, cores
+        self.pool = ThreadPoolExecutor(cores.parts, initializer=torch.get_num_threads)
         self._validation = split.validation if len(split.validation) else split.train
         self.progress = Progress()
         self._plateau_state: dict[str, Any] = {}
@@ -92,7 +96,7 @@ class TrainingModule(lightning.LightningModule):
             batches = list(enumerate(np.array_split(order, n_steps * world)))
             return [(rows, [*seed, n, 1]) for n, rows in batches[self.global_rank :: world]]
 
-        return Loader(self.maker, self.network, plan, self.n_loaders)
+        return Loader(self.maker, self.network, plan, self.cores.loaders, self.cores.parts)
 
     def val_dataloader(self) -> Loader:
         # Lightning asks for the loader before the steps that decide how long it is.
@@ -103,7 +107,7 @@ class TrainingModule(lightning.LightningModule):
         order, world = np.random.default_rng(0).permutation(indices), self.trainer.world_size
         mine = np.resize(order, max(len(order), world))[self.global_rank :: world]
         plan = [(rows, None) for rows in in_batches(mine, self.settings.batch_size)]
-        return Loader(self.maker, self.network, lambda: plan[: n_batches()], self.n_loaders)
+        return Loader(self.maker, self.network, lambda: plan[: n_batches()], self.cores.loaders)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
         return to_device(batch, device)
@@ -140,7 +144,11 @@ class TrainingModule(lightning.LightningModule):
         if self.settings.schedule == "anneal":
             for group in self.trainer.optimizers[0].param_groups:
                 group["lr"] = self._annealed_rate()
-        by_task = losses(self.network(batch["inputs"]), batch["targets"])
+        if self.cores.parts > 1:
+            outputs = forward_in_parts(self.network, batch["inputs"], self.pool)
+        else:
+            outputs = self.network(batch["inputs"])
+        by_task = losses(outputs, batch["targets"])
         loss = total_loss(by_task, self.settings.regression_weight)
         self._loss_sum, self._n_steps = self._loss_sum + loss.detach(), self._n_steps + 1
         return loss
@@ -190,20 +198,10 @@ class TrainingModule(lightning.LightningModule):
             self.progress.validation_batches = self.affordable_batches(self._validation)
         if batch_norms(self.network):
             n_batches = int(np.clip(self._n_steps // _STEPS_PER_NORM_BATCH, *_NORM_BATCHES))
-            order = np.random.default_rng(self.current_epoch).permutation(self.split.train)
-            batches = in_batches(
-                order[: n_batches * self.settings.batch_size], self.settings.batch_size
-            )
-            loader = Loader(
-                self.maker, self.network, lambda: [(rows, None) for rows in batches], self.n_loaders
-            )
+            loader = self.evaluation_loader(self.split.train, lambda: n_batches)
+            batches = (batch["inputs"] for batch in loader if len(batch["targets"]["weight"]) > 1)
             with self.trainer.precision_plugin.forward_context():
-                inputs = (
-                    to_device(batch["inputs"], self.device)
-                    for batch in loader
-                    if len(batch["targets"]["weight"]) > 1
-                )
-                estimate_statistics(self.network, inputs)
+                estimate_statistics(self.network, (to_device(b, self.device) for b in batches))
 
     def validation_step(self, batch: dict[str, Any], _: int) -> None:
         self.collect(batch)
