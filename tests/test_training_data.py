@@ -11,14 +11,18 @@ from ctapipe.image import number_of_islands, tailcuts_clean
 from ctapipe.instrument import SubarrayDescription
 from ctapipe.io import read_table
 from helpers import (
+    BLOCKS,
+    FIXED_POINTING,
     IMAGES,
     QUICK,
     SHOWERS,
+    STEREO,
     assert_refused,
     assert_same_scores,
     change_images,
     edited,
     event_tables,
+    fill,
     rewrite,
     run_command,
     train,
@@ -204,3 +208,32 @@ def test_the_classes_weigh_alike_at_each_pointing():
         assert weight[here & data.is_signal].sum() == pytest.approx(here.sum() / 2)
         assert weight[here & ~data.is_signal].sum() == pytest.approx(here.sum() / 2)
     assert not weight[pointing == 3].any()
+
+
+def test_unequal_shares_at_two_zenith_angles_teach_nothing(monkeypatch):
+    """All files hold protons, so the pointing is the only clue: 5 to 1 at 20 deg, 1 to 5 at 40."""
+    files = {"signal": [], "background": []}
+    for n, (role, altitude, events) in enumerate(
+        [
+            ("signal", 70, slice(0, 1000)),
+            ("background", 70, slice(1000, 1200)),
+            ("signal", 50, slice(1200, 1400)),
+            ("background", 50, slice(1400, 2400)),
+        ]
+    ):
+        with edited(write_dl1(sample_runs("proton"), "part.h5", events=events), f"{n}.h5") as file:
+            fill(file.get_node(BLOCKS), "subarray_pointing_lat", altitude)
+            for table in file.walk_nodes(FIXED_POINTING, "Table"):
+                fill(table, "telescope_pointing_altitude", np.deg2rad(altitude))
+            fill(file.get_node(SHOWERS), "true_shower_primary_id", 0 if role == "signal" else 101)
+        files[role].append(f"{n}.h5")
+    options = dict(allowed_tels=STEREO, regression_weight=0, max_epochs=3, allow_mismatch=True)
+
+    def difference():
+        model = train(*files.values(), **options)
+        low, high = (score_file(model, f"{n}.h5")["GNN_prediction"] for n in (1, 2))
+        return np.nanmean(np.array(low)) - np.nanmean(np.array(high))
+
+    assert abs(difference()) < 0.15
+    monkeypatch.setattr("ctapipe_gnn.training.initialisation.class_weights", lambda *_: None)
+    assert difference() > 0.4

@@ -33,7 +33,7 @@ def sky_position(alt_deg: float, az_deg: float) -> SkyCoord:
 def write_observed(
     inputs: Sequence[PathLike], output: PathLike, seconds: float, obs_id: int = 1
 ) -> Path:
-    """Mix the events of DL1 files of one pointing into a run, at random times.
+    """Mix the events of DL1 or DL2 files of one pointing into a run, at random times.
 
     The run tracks the `sky_position` of that pointing. Keep it within a minute or two: the sky
     turns in the cameras, and the simulated source does not.
@@ -54,7 +54,8 @@ def write_observed(
             group = file.create_group("/", "configuration")
             for where in _KEPT:
                 first.get_node(where)._f_copy(group, recursive=True)
-            names = [table._v_pathname for table in first.walk_nodes("/dl1/event", "Table")]
+            levels = [level for level in ("/dl1/event", "/dl2/event") if level in first]
+            names = [t._v_pathname for level in levels for t in first.walk_nodes(level, "Table")]
         for name in names:
             table = vstack([read_table(path, name) for path in inputs], metadata_conflicts="silent")
             keys = zip(table["obs_id"].tolist(), table["event_id"].tolist())
