@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from ctapipe.tools.process import ProcessorTool
 from joblib.externals.loky import ProcessPoolExecutor
 from longer_files import repeat_simtel
 from scipy.spatial import cKDTree
-from timing import first_events, run_tool, seconds
+from timing import first_events, run_tool, seconds, timed_steps
 from torch_geometric.data import Batch
 
 import ctapipe_gnn
@@ -34,7 +33,6 @@ from ctapipe_gnn.graphs.pyg import to_data_list
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.reconstructor import GNNReconstructor
 from ctapipe_gnn.tools.apply import ApplyGNNTool
-from ctapipe_gnn.training.module import TrainingModule
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from plain_pyg import plain_copy
@@ -92,22 +90,14 @@ def training_rate(name, args):
     """Train for a while; the rate is that of the steps after the first few, loading included."""
     warnings.simplefilter("ignore")
     take_over_process()
-    step, moments = TrainingModule.training_step, []
-
-    def timed(module, batch, index):
-        moments.append((time.perf_counter(), len(batch["targets"]["weight"])))
-        return step(module, batch, index)
-
-    TrainingModule.training_step = timed
     options = dict(
         architecture=name, allowed_tels=args.allowed_tels, max_time=args.training_seconds
     )
-    try:
-        ctapipe_gnn.train(args.gamma, args.proton, f"{name}.safetensors", **options)
-    finally:
-        TrainingModule.training_step = step
-    times, sizes = np.array(moments[3:]).T
-    return sizes[:-1].sum() / (times[-1] - times[0])
+    with timed_steps() as steps:
+        ctapipe_gnn.train(
+            args.gamma, args.proton, f"{name}.safetensors", overwrite=True, verbose=False, **options
+        )
+    return steps.rate()
 
 
 def applying_rate(name, paths):
@@ -188,9 +178,12 @@ def simtel_rows(source, min_events):
         row(f"{n_events} sim_telarray events to {name}, against calibrating", taken, reference, "s")
 
 
-def help_seconds(tool):
-    command = [Path(sys.executable).with_name(tool), "--help"]
+def command_seconds(command):
     return min(seconds(subprocess.run, command, capture_output=True, check=True) for _ in range(2))
+
+
+def help_seconds(tool):
+    return command_seconds([Path(sys.executable).with_name(tool), "--help"])
 
 
 def main():
@@ -199,6 +192,7 @@ def main():
     parser.add_argument("proton", type=os.path.abspath)
     parser.add_argument("--allowed-tels", type=int, nargs="*", default=[])
     parser.add_argument("--simtel", type=os.path.abspath, nargs=2, metavar=("GAMMA", "PROTON"))
+    parser.add_argument("--raw-events", type=int, nargs="+", default=[1, 4000])
     parser.add_argument("--training-seconds", type=float, default=25)
     args = parser.parse_args()
     paths = [args.gamma, args.proton]
@@ -222,6 +216,9 @@ def main():
                 plain[versus][0],
             )
             row(f"train {name}, against plain {versus}", trained, plain[versus][1])
+        alone = dict(THP_MEM_ALLOC_ENABLE="1", OMP_NUM_THREADS="1")
+        on_one = in_own_process(training_rate, "showernet", args, **alone)
+        row("train showernet, against one core", trained, on_one)
         row(
             "cleaning and graphs, against ctapipe and KD-trees",
             *graph_rates(args.gamma),
@@ -231,9 +228,13 @@ def main():
             row("ctapipe-process with the stage, against without", *stage_seconds(args), "s")
         if args.simtel:
             ctapipe_gnn.train(*args.simtel, "simtel.safetensors", max_epochs=1)
-            for n_events in (1, 4000):
+            for n_events in args.raw_events:
                 simtel_rows(args.simtel[1], n_events)
         reference = help_seconds("ctapipe-process")
+        job = [Path(sys.executable).with_name("ctapipe-apply-gnn"), "--overwrite", "--quiet"]
+        job += ["-m", "showernet.safetensors", "-i", args.proton, "-o", "out.h5"]
+        imports = [sys.executable, "-c", "import ctapipe.io, torch"]
+        row("a job on the protons, against imports", *map(command_seconds, (job, imports)), "s")
         for tool in ("ctapipe-apply-gnn", "ctapipe-train-gnn"):
             row(f"{tool} --help, against ctapipe-process", help_seconds(tool), reference, "s")
 

@@ -22,7 +22,7 @@ class Steps(list):
 
     def rate(self):
         """Events a second after the first few steps, loading included."""
-        times, sizes = np.array(self[5:]).T
+        times, sizes = np.array(self[3:]).T
         return sizes[:-1].sum() / (times[-1] - times[0])
 
 
