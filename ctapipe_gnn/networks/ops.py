@@ -72,7 +72,8 @@ def max_pool(x: Tensor, ptr: Tensor) -> Tensor:
     if x.requires_grad and not torch.compiler.is_exporting():
         # This remembers the rows, so its backward pass takes a quarter of scatter's.
         rows = torch.arange(len(x), device=x.device)
-        return F.embedding_bag(rows, x, ptr, mode="max", include_last_offset=True)
+        values = x if x.is_cpu else x.float()  # CUDA lacks this backward pass in bfloat16
+        return F.embedding_bag(rows, values, ptr, mode="max", include_last_offset=True).to(x.dtype)
     groups = _owners(ptr, x.shape[0])[:, None].expand_as(x)
     return x.new_full((ptr.shape[0] - 1, x.shape[1]), -1e30).scatter_reduce(0, groups, x, "amax")
 
