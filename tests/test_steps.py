@@ -87,8 +87,19 @@ def test_statistics_are_those_of_the_batches_without_dropout(events, name):
     last, seen = batch_norms(network)[-1], []
     last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     estimate_statistics(network, batches)
-    torch.testing.assert_close(last.running_var, (seen[0].var(0) + seen[1].var(0)) / 2)
+    torch.testing.assert_close(last.running_mean, (seen[0].mean(0) + seen[1].mean(0)) / 2)
+    assert (last.running_var >= 0.999 * (seen[0].var(0) + seen[1].var(0)) / 2).all()
     for layer in batch_norms(network):
         assert layer.running_mean.max() < 10 and layer.momentum == 0.1 and not layer.training
     estimate_statistics(network.train(), batches)
     assert torch.equal(seen[0], seen[2])
+
+
+def test_a_channel_that_rarely_fires_is_not_blown_up():
+    network = torch.nn.Sequential(torch.nn.BatchNorm1d(3))
+    batches = torch.randn(50, 100, 3, generator=torch.Generator().manual_seed(0))
+    batches[..., 1:] = 0
+    batches[7, 0, 1] = 5
+    estimate_statistics(network, batches)
+    assert network[0].running_var[0].item() == pytest.approx(1, abs=0.05)
+    assert network(torch.full((1, 3), 5.0)).max() < 1.05 * 100**0.5
