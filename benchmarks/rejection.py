@@ -18,6 +18,7 @@ from ctapipe.io import read_table
 from ctapipe_gnn.evaluation.metrics import auroc, passing_at
 
 KEYS = ["obs_id", "event_id"]
+SHARES_OF_LIGHT = (0.3, 0.5, 0.7)
 
 
 def read(*paths):
@@ -57,6 +58,19 @@ def print_rejection(gammas, protons):
         print(f"{name}: {value:.4f} +- {error:.4f}")
 
 
+def print_passing_by_light(gammas, protons):
+    """A proton that gives its energy to neutral pions makes a gamma's shower, and a gamma's light."""
+    share = protons["GNN_energy"] / protons["true_energy"]
+    band, cut = np.digitize(share, SHARES_OF_LIGHT), np.quantile(gammas["GNN_prediction"], 0.2)
+    print(f"by the light over a gamma's of the same energy, parted at {SHARES_OF_LIGHT}:")
+    print(
+        "  protons",
+        np.bincount(band),
+        "passing",
+        np.bincount(band, protons["GNN_prediction"] > cut),
+    )
+
+
 def print_resolutions(gammas):
     for prefix in (name[:-7] for name in gammas.colnames if name.endswith("_energy")):
         if prefix != "true":
@@ -90,6 +104,8 @@ def main():
     if args.preselect:
         samples = [events[events["GNN_local_distance"] <= 0.525] for events in samples]
     print_rejection(*samples)
+    if "GNN_energy" in samples[1].colnames:
+        print_passing_by_light(*samples)
     print_resolutions(samples[0])
 
 

@@ -18,7 +18,9 @@ from ctapipe_gnn.io.dl2 import quiet_pytables
 
 STEREO = [1, 2, 3, 4]
 SMALL = dict(
-    network_options=dict(pixel_width=16, pixel_layers=2, image_width=32, image_layers=1),
+    network_options=dict(
+        pixel_width=16, message_width=8, pixel_layers=2, image_width=32, image_layers=1
+    ),
     batch_size=64,
     max_epochs=2,
     validation_share=0.15,

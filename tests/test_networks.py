@@ -160,11 +160,15 @@ def test_imports_stay_apart(module, unwanted):
 class PlainPixelConv(MessagePassing):
     def __init__(self, ours):
         super().__init__(aggr="sum")
-        self.own, *self.weights = ours.weight.chunk(4, dim=1)
+        self.n_sent = ours.n_sent
+        sent, *self.weights, kept = ours.weight.tensor_split(
+            [n * ours.n_sent for n in (1, 2, 3, 4)], 1
+        )
+        self.own = torch.cat([sent, kept], dim=1)
         self.bias = ours.bias
 
     def forward(self, h, edge_index, edge_attr):
-        heard = self.propagate(edge_index, h=h, edge_attr=edge_attr)
+        heard = self.propagate(edge_index, h=h[:, : self.n_sent], edge_attr=edge_attr)
         return h + torch.nn.functional.silu(h @ self.own.T + heard + self.bias)
 
     def message(self, h_j, edge_attr):
@@ -188,10 +192,12 @@ class PlainImageAttention(MessagePassing):
         return message * weight.repeat_interleave(message.shape[1] // 4, dim=1)
 
 
-def test_the_default_layers_match_plain_message_passing(run):
+@pytest.mark.parametrize("message_width", [0, 3])
+def test_the_default_layers_match_plain_message_passing(run, message_width):
     torch.manual_seed(0)
     graphs, batch = graphs_of(run, STEREO, "lattice")
-    network = build_network("showernet", 4, TASKS, dict(pixel_width=8, image_width=16))
+    options = dict(pixel_width=8, image_width=16, message_width=message_width)
+    network = build_network("showernet", 4, TASKS, options)
     inputs, partner = network.inputs(graphs, training=True), graphs.per_graph["partner"]
     h = torch.randn(batch.num_nodes, 8, requires_grad=True)
     images = torch.randn(batch.num_graphs, 16, requires_grad=True)

@@ -77,8 +77,9 @@ def test_shipped_configurations_are_valid(path):
     config = to_config(path, TRAINING)
     trainer = GNNTrainer(config=config)
     recipe, _ = trainer._recipe(trainer.mono, None, config)
-    assert path.stem.startswith(recipe.architecture)
-    assert recipe.training.batch_size == config.TrainingSettings.batch_size
+    assert path.stem.startswith((recipe.architecture, "published"))
+    assert recipe.training.values().items() >= config.TrainingSettings.items()
+    assert recipe.options.items() >= config.GNNTrainer.get("network_options", {}).items()
 
 
 def test_another_jobs_output_is_not_replaced(model, run, monkeypatch, capsys):

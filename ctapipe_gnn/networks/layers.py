@@ -63,6 +63,8 @@ class PixelConv(Dense):
     Parameters
     ----------
     width : int
+    n_sent : int
+        Only the first so many channels of :math:`h_j` are sent.
 
     Notes
     -----

@@ -47,6 +47,8 @@ class ShowerNet(Network):
     dropout : float
     directed : bool
         Whether messages between pixels depend on their direction.
+    message_width : int
+        The channels that a pixel sends to its neighbours; 0 for all.
     features : FeatureNames
         The columns of the inputs.
     """
