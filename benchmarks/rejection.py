@@ -59,7 +59,7 @@ def print_rejection(gammas, protons):
 
 
 def print_passing_by_light(gammas, protons):
-    """A proton that gives its energy to neutral pions makes a gamma's shower, and a gamma's light."""
+    """A proton whose energy goes to neutral pions makes a gamma's shower and light."""
     share = protons["GNN_energy"] / protons["true_energy"]
     band, cut = np.digitize(share, SHARES_OF_LIGHT), np.quantile(gammas["GNN_prediction"], 0.2)
     print(f"by the light over a gamma's of the same energy, parted at {SHARES_OF_LIGHT}:")
