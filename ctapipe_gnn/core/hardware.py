@@ -11,9 +11,9 @@ from .parallel import is_forked
 
 
 def choose_device(name: str) -> torch.device:
-    """``"auto"`` is a GPU if there is one."""
+    """``"auto"`` is a GPU if there is one, except after a fork, which CUDA does not survive."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if not is_forked() and torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("PyTorch finds no GPU. Choose 'cpu', or install its CUDA build.")
     return torch.device(name)

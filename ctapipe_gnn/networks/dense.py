@@ -34,7 +34,7 @@ def dense(
         return product(_padded(x), weight.contiguous(), bias, _FUSED[activation], [], "")[: len(x)]
     else:
         x = F.linear(x, weight, bias)
-    return getattr(F, activation)(x) if activation else x
+    return getattr(F, activation)(x, inplace=not x.requires_grad) if activation else x
 
 
 class Dense(nn.Linear):
