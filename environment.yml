@@ -1,10 +1,10 @@
-# Python 3.12, the small CPU build of PyTorch, and the newest ctapipe. Run in the checkout.
+# An environment with the small CPU build of PyTorch. Run in the checkout.
 name: ctapipe-gnn
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.14
   - pytorch-cpu
   - pip
   - pip:

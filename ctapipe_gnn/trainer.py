@@ -71,7 +71,7 @@ class GNNTrainer(Component):
 
     def __call__(
         self, signal: Files, background: Files = (), output: PathLike | None = None
-    ) -> "Model | None":
+    ) -> Model | None:
         """Train, and write the model and its curves. Of several processes, one gets the model."""
         started = time.monotonic()
         from .core.hardware import fork_safe
@@ -81,7 +81,7 @@ class GNNTrainer(Component):
 
     def _train(
         self, signal: Files, background: Files, output: PathLike | None, started: float
-    ) -> "Model | None":
+    ) -> Model | None:
         from .model_file import save_model
         from .training.curves import make_loggers, write_curves
         from .training.fit import fit
@@ -100,7 +100,7 @@ class GNNTrainer(Component):
         self.log.info("Graph store: %s", store)
         data = self._stored(files, tel_ids, recipe, config, store)
 
-        def save(model: "Model") -> None:
+        def save(model: Model) -> None:
             self.log.info("\n".join(describe_selection(model)))
             if output is not None:
                 check_output(output, files, replaces)  # another job may have written it meanwhile
@@ -135,10 +135,10 @@ class GNNTrainer(Component):
         self,
         files: dict[Path, bool],
         tel_ids: set[int],
-        recipe: "Recipe",
+        recipe: Recipe,
         config: Config,
         store: Path,
-    ) -> "Dataset":
+    ) -> Dataset:
         from .training.cuts import derive_cuts
         from .training.store.dataset import Dataset
         from .training.store.filling import Selector, fill_store
@@ -159,7 +159,7 @@ class GNNTrainer(Component):
             raise InputError(f"No file has telescope {missing[0]}. Correct --allowed-tels.")
         return data
 
-    def _parent_model(self, path: Path, config: Config) -> "Model | None":
+    def _parent_model(self, path: Path, config: Config) -> Model | None:
         from .model_file import load_model
 
         if self.start_from != PRETRAINED:
@@ -167,7 +167,7 @@ class GNNTrainer(Component):
         mono = self._is_mono(None, self.allowed_tels, path, config)
         return load_model(_RESOURCES / PRETRAINED / f"{'mono' if mono else 'stereo'}.safetensors")
 
-    def _tel_ids(self, parent: "Model | None", path: Path, config: Config) -> set[int]:
+    def _tel_ids(self, parent: Model | None, path: Path, config: Config) -> set[int]:
         """Unless told otherwise, those that the parent would score, if it knows the array."""
         from .inference.matching import layout_for
         from .io.opening import open_input
@@ -179,9 +179,7 @@ class GNNTrainer(Component):
             return tel_ids if len(tel_ids) < reader.subarray.n_tels else set()
         return set()
 
-    def _is_mono(
-        self, parent: "Model | None", tel_ids: set[int], path: Path, config: Config
-    ) -> bool:
+    def _is_mono(self, parent: Model | None, tel_ids: set[int], path: Path, config: Config) -> bool:
         from .io.opening import open_input
 
         is_inherited = parent is not None and parent.mono and not self._is_given("mono")
@@ -194,7 +192,7 @@ class GNNTrainer(Component):
         is_changed = getattr(self, option) != self.trait_defaults(option)
         return is_changed or option in to_config(self.config, TRAINING).get("GNNTrainer", {})
 
-    def _recipe(self, mono: bool, parent: "Model | None", given: Config) -> tuple["Recipe", Config]:
+    def _recipe(self, mono: bool, parent: Model | None, given: Config) -> tuple[Recipe, Config]:
         """The user's settings over the parent's and the architecture's; and how to read files."""
         from .graphs.styles import BUILDERS
         from .networks import network_class
@@ -240,7 +238,7 @@ class GNNTrainer(Component):
         ), config
 
 
-def describe_selection(model: "Model") -> list[str]:
+def describe_selection(model: Model) -> list[str]:
     """A line for each set of cuts, and one for what they removed of each class."""
     from .graphs.selection import describe_cuts
 
@@ -265,7 +263,7 @@ def train(
     focal_length_choice: str | None = None,
     config: ConfigLike = None,
     **options: Any,
-) -> "Model":
+) -> Model:
     """Train a model, and write it to ``output`` if that is given.
 
     Parameters

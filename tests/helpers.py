@@ -13,7 +13,6 @@ from ctapipe.instrument import CameraDescription, SubarrayDescription, Telescope
 from ctapipe.io import TableLoader, read_table, write_table
 
 import ctapipe_gnn
-from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.io.dl2 import quiet_pytables
 
 STEREO = [1, 2, 3, 4]
@@ -33,7 +32,7 @@ SHOWERS = "/simulation/event/subarray/shower"
 BLOCKS = "/configuration/observation/observation_block"
 FIXED_POINTING = "/configuration/telescope/pointing"
 START = Time("2020-01-01T22:00:00", scale="tai")
-SCORES = f"/dl2/event/subarray/{PARTICLE_TYPE_GROUP}/GNN"
+SCORES = "/dl2/event/subarray/particle_type/GNN"
 
 
 @contextmanager

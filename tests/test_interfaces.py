@@ -26,7 +26,6 @@ from helpers import (
 from ctapipe_gnn import GNNReconstructor, apply_file, load_model, score_file
 from ctapipe_gnn.config.settings import TASKS
 from ctapipe_gnn.demo import sample_runs, write_dl1
-from ctapipe_gnn.io.containers import PARTICLE_TYPE_GROUP
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 
 
@@ -107,7 +106,7 @@ def test_event_source_and_merge_read_the_output(models, name, images):
         expected += score_file(models(name), source)["GNN_prediction"].tolist()
     assert run_command(MergeTool, *[*outputs, "--output=merged.h5"]) == 0
     with EventSource("merged.h5") as source:
-        found = [event.dl2.stereo[PARTICLE_TYPE_GROUP]["GNN"].prediction for event in source]
+        found = [event.dl2.stereo.particle_type["GNN"].prediction for event in source]
     np.testing.assert_array_equal(found, expected)
 
 

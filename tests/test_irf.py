@@ -9,7 +9,6 @@ import pytest
 from astropy.table import QTable
 from ctapipe.core import run_tool
 from ctapipe.io import read_table, write_table
-from ctapipe.irf import optimize
 from ctapipe.tools.compute_irf import IrfTool
 from ctapipe.tools.optimize_event_selection import EventSelectionOptimizer
 from scipy.special import expit
@@ -123,8 +122,6 @@ def test_the_tools_take_a_model_with_two_tasks(model, gammas, protons, tmp_path)
 
 
 def test_search_for_the_best_cut_takes_gnn_columns(mono_gnn_alone):
-    # Where ctapipe has both, the optimizer of the shorter name asks for two telescopes.
-    names = "PointSourceSensitivityGhOptimizer", "PointSourceSensitivityOptimizer"
-    optimizer = next(name for name in names if hasattr(optimize, name))
+    optimizer = "PointSourceSensitivityGhOptimizer"  # the default one asks for two telescopes
     _, sensitivity = run_irf_tools(mono_gnn_alone, "gnn", optimizer)
     assert np.all(sensitivity["FLUX_SENSITIVITY"] > 0)

@@ -6,10 +6,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Slurm, PBS, Grid Engine, LSF; HTCondor sets OMP_NUM_THREADS.
 _CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC", "OMP_NUM_THREADS")
@@ -32,12 +28,12 @@ def is_forked() -> bool:
     )
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     n_threads: int,
     initializer: Callable[[], object] | None = None,
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map` on threads that stay a bounded number of items ahead; on none for ``n_threads=0``."""
     if n_threads == 0:
         yield from map(function, items)
@@ -56,7 +52,7 @@ def map_ahead(
 
 
 @contextmanager
-def calls_behind(
+def calls_behind[Item](
     function: Callable[[Item], None], n_calls: int
 ) -> Iterator[Callable[[Item], None]]:
     """``function``, run in order on a thread that may fall ``n_calls`` behind; for 0, on none."""

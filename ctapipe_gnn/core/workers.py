@@ -61,7 +61,7 @@ def map_on_processes(
             for pipe in ready:
                 try:
                     result = pipe.recv()
-                except (EOFError, ConnectionError):
+                except EOFError, ConnectionError:
                     (worker := workers.pop(pipe)).join()
                     result = Killed(worker.pid, worker.exitcode)
                 if isinstance(result, Exception):
@@ -99,5 +99,5 @@ def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> Non
             except Exception as error:
                 result = error
             pipe.send(result)
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         stop_at_once()

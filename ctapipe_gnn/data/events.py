@@ -69,7 +69,7 @@ class Events:
     def event_of_image(self) -> np.ndarray:
         return owners(self.image_ptr)
 
-    def take(self, events: np.ndarray) -> "Events":
+    def take(self, events: np.ndarray) -> Events:
         """The events with these indices."""
         counts = np.diff(self.image_ptr)[events]
         return replace(
@@ -79,12 +79,12 @@ class Events:
             image_ptr=pointers(counts),
         )
 
-    def without_images(self, unwanted: np.ndarray) -> "Events":
+    def without_images(self, unwanted: np.ndarray) -> Events:
         """The same events, had the telescopes of these images (a mask) been absent."""
         kept = self._with_images(np.flatnonzero(~unwanted))
         return replace(kept, image_ptr=pointers(~unwanted)[self.image_ptr])
 
-    def seen_by(self, layout: Layout) -> "Events":
+    def seen_by(self, layout: Layout) -> Events:
         """A copy with the images of another layout, all of whose telescopes this one has."""
         columns = self.layout.tel_ids.argsort()
         columns = columns[self.layout.tel_ids.searchsorted(layout.tel_ids, sorter=columns)]
@@ -99,11 +99,11 @@ class Events:
             own, layout=layout, silent=silent, image_ptr=image_ptr, telescope=index[own.telescope]
         )
 
-    def without_calibration_images(self) -> "Events":
+    def without_calibration_images(self) -> Events:
         unwanted = ~self.records["is_shower"][self.event_of_image]
         return self.without_images(unwanted) if unwanted.any() else self
 
-    def as_mono(self) -> "Events":
+    def as_mono(self) -> Events:
         """Each image as an event of its own, which knows of no other telescope."""
         n_images = len(self.telescope)
         return replace(
@@ -113,7 +113,7 @@ class Events:
             image_ptr=np.arange(n_images + 1),
         )
 
-    def _with_images(self, images: np.ndarray) -> "Events":
+    def _with_images(self, images: np.ndarray) -> Events:
         starts, counts = self.images.ptr[images], self.layout.n_pixels[self.telescope[images]]
         return replace(
             self,

@@ -43,7 +43,7 @@ class TelescopeType:
         """Sorted distances from the centre: the same however pixels are turned or numbered."""
         return np.sort(np.hypot(*self.pixels.T))
 
-    def difference(self, known: "TelescopeType") -> str:
+    def difference(self, known: TelescopeType) -> str:
         """How this differs from a known telescope, in words; empty if both are of one design."""
         if len(self.pixels) != len(known.pixels):
             return f"{len(self.pixels)} pixels, not {len(known.pixels)}"
@@ -56,7 +56,7 @@ class TelescopeType:
             return f"a mirror area of {self.mirror_area:.1f} m2, not {known.mirror_area:.1f} m2"
         return ""
 
-    def equals(self, other: "TelescopeType") -> bool:
+    def equals(self, other: TelescopeType) -> bool:
         return self is other or (
             (self.focal_length, self.mirror_area) == (other.focal_length, other.mirror_area)
             and np.array_equal(self.pixels, other.pixels)
@@ -193,7 +193,7 @@ class Layout:
         return dict(kinds=types, telescopes=telescopes), arrays
 
     @classmethod
-    def from_stored(cls, name: str, values: dict[str, Any], arrays: Any) -> "Layout":
+    def from_stored(cls, name: str, values: dict[str, Any], arrays: Any) -> Layout:
         """The inverse of `to_stored`."""
         types = [
             TelescopeType(

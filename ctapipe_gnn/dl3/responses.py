@@ -85,7 +85,7 @@ def _read_cuts(path: Path) -> Any:
 
 
 def _binned(result: Any) -> dict[str, QTable]:
-    cuts = dict(gammaness=result.gh_cuts, multiplicity=getattr(result, "multiplicity_cuts", None))
+    cuts = dict(gammaness=result.gh_cuts, multiplicity=result.multiplicity_cuts)
     return {name: table for name, table in cuts.items() if table is not None}
 
 

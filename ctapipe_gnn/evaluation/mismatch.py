@@ -118,7 +118,7 @@ def compare_events(
         if len(simulated) and len(seen):
             weight = np.asarray(simulated["weight"])
             shower = np.bincount(simulated["shower"], weight)
-            independent = round(shower.sum() ** 2 / (shower @ shower)), len(seen)
+            independent = round(shower.sum() ** 2 / np.sum(shower**2)), len(seen)
             values = np.asarray(simulated[column]), np.asarray(seen[column])
             comparisons.append(Comparison(name, *values, independent, weight))
     return comparisons

@@ -32,7 +32,7 @@ class Nodes(NamedTuple):
         """The edges in PyG's form: sources in the first row, targets in the second."""
         return np.stack([self.source, owners(self.edge_ptr)])
 
-    def part(self, graphs: slice) -> "Nodes":
+    def part(self, graphs: slice) -> Nodes:
         """Consecutive graphs as a batch of their own."""
         node_ptr = self.node_ptr[graphs.start : graphs.stop + 1]
         if len(node_ptr) == len(self.node_ptr):
@@ -86,13 +86,13 @@ class Graphs:
     def __len__(self) -> int:
         return len(self.graph_ptr) - 1
 
-    def split(self, n_parts: int) -> list["Graphs"]:
+    def split(self, n_parts: int) -> list[Graphs]:
         """Consecutive events in up to so many batches, of about as many nodes each."""
         nodes_before = self.nodes.node_ptr[self.graph_ptr]
         ends = np.unique(nodes_before.searchsorted(np.linspace(0, nodes_before[-1], n_parts + 1)))
         return list(map(self._part, ends[:-1], ends[1:]))
 
-    def _part(self, start: int, stop: int) -> "Graphs":
+    def _part(self, start: int, stop: int) -> Graphs:
         graphs = slice(self.graph_ptr[start], self.graph_ptr[stop])
         per_graph = {name: rows[graphs] for name, rows in self.per_graph.items()}
         if "partner" in per_graph:  # numbers of graphs, padded with -1

@@ -39,7 +39,7 @@ def common_layout(scorers: Sequence[Scorer]) -> Layout:
 
 def score_together(
     scorers: Sequence[Scorer], reader: Reader, chunks: Iterable[Chunk], n_threads: int
-) -> Generator[tuple[Scores, ...], None, None]:
+) -> Generator[tuple[Scores, ...]]:
     """`score_chunks` of each scorer, on chunks of the `common_layout` that are read once."""
     if len(scorers) == 1:
         streams = [chunks]
@@ -73,7 +73,7 @@ def _shared(chunks: Iterable[Chunk], n: int) -> list[Iterator[Chunk]]:
 
 def score_chunks(
     scorer: Scorer, reader: Reader, chunks: Iterable[Chunk], n_threads: int
-) -> Generator[Scores, None, None]:
+) -> Generator[Scores]:
     """The scores of no events, which give the columns, and then of each of the reader's chunks."""
     scorer.monitor.check_calibration(reader.processing)
     yield scorer(*no_events(scorer.layout, reader.subarray))

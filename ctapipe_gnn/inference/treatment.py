@@ -47,7 +47,7 @@ class Treatment(NamedTuple):
     beyond: np.ndarray
     complaint: str
 
-    def of_showers(self, events: Events) -> "Treatment":
+    def of_showers(self, events: Events) -> Treatment:
         """Without the images of calibration events."""
         kept = events.records["is_shower"][events.event_of_image]
         mending = self.mending and self.mending._replace(cameras=self.mending.cameras[kept])

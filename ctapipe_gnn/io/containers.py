@@ -7,14 +7,8 @@ import numpy as np
 from ctapipe import containers
 from ctapipe.core import Container, Field
 
-#: ctapipe 0.29 renamed the field, and with it the group in the file.
-PARTICLE_TYPE_GROUP = (
-    "particle_type"
-    if "particle_type" in containers.ReconstructedContainer.fields
-    else "classification"
-)
 #: by task: the field of ``event.dl2.stereo``, which is also the group in the file
-GROUPS = {"particle_type": PARTICLE_TYPE_GROUP, "energy": "energy", "direction": "geometry"}
+GROUPS = {"particle_type": "particle_type", "energy": "energy", "direction": "geometry"}
 
 _CTAPIPES = {
     "particle_type": containers.ParticleClassificationContainer,

@@ -31,7 +31,7 @@ def reading() -> Iterator[None]:
     """Turn whatever is raised into an `InputError`."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(_diagnosis(error)) from error

@@ -60,7 +60,7 @@ class Chunk(NamedTuple):
     triggered: np.ndarray
 
 
-Chunks = Generator[Chunk, None, None]
+Chunks = Generator[Chunk]
 
 
 class Reader:
@@ -79,7 +79,7 @@ class Reader:
     output_formats: ClassVar[tuple[str, ...]] = ("ctapipe",)
 
     @classmethod
-    def open(cls, given: Input) -> "Reader | None":
+    def open(cls, given: Input) -> Reader | None:
         """A reader, or None if the file has another layout."""
         raise NotImplementedError
 

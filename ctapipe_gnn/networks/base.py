@@ -31,7 +31,7 @@ class Network(nn.Module):
     nodes_per_pass: ClassVar[int] = 4096
     #: training may split a batch, since no layer mixes events or draws random numbers
     is_divisible = False
-    heads: "Heads"
+    heads: Heads
 
     def __init__(self) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ class Sparse(NamedTuple):
     ptr: Tensor
     column: Tensor
     weight: Tensor
-    transposed: "Sparse | None" = None
+    transposed: Sparse | None = None
 
 
 def sparse(

@@ -67,9 +67,7 @@ def checksum_of(events: Events, event: int) -> int:
     return zlib.crc32(charge.tobytes(), zlib.crc32(events.records["event_id"][event].tobytes()))
 
 
-def with_periods(
-    chunks: Iterable[Chunk], meter: Meter, n_threads: int = 0
-) -> Generator[Measured, None, None]:
+def with_periods(chunks: Iterable[Chunk], meter: Meter, n_threads: int = 0) -> Generator[Measured]:
     """The chunks, a sample behind their reading. No result depends on the chunks' sizes."""
     window = _Window(meter, n_threads)
     for chunk in chunks:

@@ -81,7 +81,7 @@ class BatchMaker:
             changed = augment(events, *sky, self.augmentation, rng, self.extreme, self.most_light)
         return inspect_mended(self.builder, changed.events, changed.known), changed, index
 
-    def under_sky(self, noise_factor: float) -> "BatchMaker":
+    def under_sky(self, noise_factor: float) -> BatchMaker:
         """One whose only augmentation is this factor on the noise's variance."""
         sky = AugmentationSettings.none().replace(
             max_noise_factor=noise_factor, mirror=self.augmentation.mirror

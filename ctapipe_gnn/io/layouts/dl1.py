@@ -30,7 +30,7 @@ class DL1Reader(TableReader):
     """Checks that the tables fit together before it gives the first event."""
 
     @classmethod
-    def open(cls, given: Input) -> "DL1Reader | None":
+    def open(cls, given: Input) -> DL1Reader | None:
         if (file := given.hdf5) is None or not is_ctapipes(file):
             return None
         if paths.R1_TEL_GROUP in file and paths.DL1_TEL_IMAGES_GROUP not in file:

@@ -28,7 +28,7 @@ class SourceReader(Reader):
     order = 100
 
     @classmethod
-    def open(cls, given: Input) -> "SourceReader | None":
+    def open(cls, given: Input) -> SourceReader | None:
         detect_and_import_plugins(EventSource.plugin_entry_point)
         for source in non_abstract_children(EventSource):
             if _can_read(source, given.path):

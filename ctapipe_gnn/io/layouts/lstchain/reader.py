@@ -29,7 +29,7 @@ class LstchainReader(TableReader):
     output_formats = ("ctapipe", "lstchain")
 
     @classmethod
-    def open(cls, given: Input) -> "LstchainReader | None":
+    def open(cls, given: Input) -> LstchainReader | None:
         if (file := given.hdf5) is None or not (content.PARAMETERS in file or content.DL2 in file):
             return None
         if content.IMAGES not in file or content.PARAMETERS not in file:

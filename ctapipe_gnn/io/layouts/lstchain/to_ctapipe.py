@@ -38,7 +38,7 @@ _MOVED = (
 )
 
 
-def convert(reader: "LstchainReader", copy: Copy) -> None:
+def convert(reader: LstchainReader, copy: Copy) -> None:
     with tables.open_file(str(copy.path), "a") as file:
         _write_tables(reader, file, copy.with_images)
         _write_header(reader, file, copy.with_images)
@@ -46,7 +46,7 @@ def convert(reader: "LstchainReader", copy: Copy) -> None:
         _write_blocks(reader, writer)
 
 
-def _write_tables(reader: "LstchainReader", file: tables.File, with_images: bool) -> None:
+def _write_tables(reader: LstchainReader, file: tables.File, with_images: bool) -> None:
     for path in (path for path in _MOVED if path in file):
         file.move_node(path, f"/lstchain{posixpath.dirname(path)}".rstrip("/"), createparents=True)
     reader.subarray.to_hdf(file)
@@ -62,7 +62,7 @@ def _write_tables(reader: "LstchainReader", file: tables.File, with_images: bool
         _move_images(reader, file)
 
 
-def _write_header(reader: "LstchainReader", file: tables.File, with_images: bool) -> None:
+def _write_header(reader: LstchainReader, file: tables.File, with_images: bool) -> None:
     process = "Simulation" if reader.is_simulation else "Observation"
     product = metadata.Product(
         description="lstchain's DL1, in ctapipe's layout",
@@ -83,7 +83,7 @@ def _write_header(reader: "LstchainReader", file: tables.File, with_images: bool
     metadata.write_to_hdf5(reference.to_dict(), file)
 
 
-def _write_triggers(reader: "LstchainReader", file: tables.File, ids: Table) -> None:
+def _write_triggers(reader: LstchainReader, file: tables.File, ids: Table) -> None:
     triggered = reader.triggered(slice(None))
     time, kind = to_time(reader.times), reader.event_types
     trigger = Table(dict(ids.columns, time=time, tels_with_trigger=triggered, event_type=kind))
@@ -96,11 +96,11 @@ def _write_triggers(reader: "LstchainReader", file: tables.File, ids: Table) -> 
     _write(own, file, paths.DL1_TEL_TRIGGER_TABLE)
 
 
-def _fixed_pointing(reader: "LstchainReader", tel_id: int, events: np.ndarray) -> u.Quantity:
+def _fixed_pointing(reader: LstchainReader, tel_id: int, events: np.ndarray) -> u.Quantity:
     return agreed(reader.pointing(tel_id, events[reader.triggered_by(tel_id)[events]])) * u.rad
 
 
-def _write_blocks(reader: "LstchainReader", writer: HDF5TableWriter) -> None:
+def _write_blocks(reader: LstchainReader, writer: HDF5TableWriter) -> None:
     """lstchain does not store what was tracked; a simulation has its fixed pointing."""
     runs = {obs_id: np.zeros(0, int) for obs_id in _simulated_runs(reader)["obs_id"].tolist()}
     for obs_id, events in (runs | reader.runs).items():
@@ -125,13 +125,13 @@ def _write_blocks(reader: "LstchainReader", writer: HDF5TableWriter) -> None:
         writer.write(paths.OBSERVATION_BLOCK_TABLE.lstrip("/"), block)
 
 
-def _simulated_runs(reader: "LstchainReader") -> Table:
+def _simulated_runs(reader: LstchainReader) -> Table:
     return (
         content.read_runs(reader.file) if content.RUNS in reader.file else Table(names=["obs_id"])
     )
 
 
-def _write_simulation(reader: "LstchainReader", file: tables.File, ids: Table) -> None:
+def _write_simulation(reader: LstchainReader, file: tables.File, ids: Table) -> None:
     truth = hstack([ids, content.truth_table(reader.rows[reader.first_rows])])
     for name, field in c.SimulatedShowerContainer.fields.items():
         if f"true_{name}" not in truth.colnames:
@@ -147,7 +147,7 @@ def _write_simulation(reader: "LstchainReader", file: tables.File, ids: Table) -
         _write(thrown, file, paths.SHOWER_DISTRIBUTION_TABLE)
 
 
-def _move_images(reader: "LstchainReader", file: tables.File) -> None:
+def _move_images(reader: LstchainReader, file: tables.File) -> None:
     images = file.get_node(content.IMAGES)
     for tel_id, telescope in reader.subarray.tel.items():
         name = f"tel_{tel_id:03d}"
@@ -168,7 +168,7 @@ def _move_images(reader: "LstchainReader", file: tables.File) -> None:
 
 
 def _write_unknown_truth(
-    reader: "LstchainReader", file: tables.File, tel_id: int, n_pixels: int
+    reader: LstchainReader, file: tables.File, tel_id: int, n_pixels: int
 ) -> None:
     """ctapipe cannot read simulated images without true ones; -1 is its mark for unknown."""
     rows = reader.rows[reader.rows["tel_id"] == tel_id]

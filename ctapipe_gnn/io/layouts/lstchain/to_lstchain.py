@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _OURS = (*EXTRAS, "energy_uncert", "ang_distance_uncert")
 
 
-def write_dl2(reader: "LstchainReader", path: Path, batches: Batches, meta: dict) -> None:
+def write_dl2(reader: LstchainReader, path: Path, batches: Batches, meta: dict) -> None:
     copy_without_images(reader.file, path)
     source, prefix = reader.file.get_node(content.PARAMETERS), meta[content.PREFIX_ATTRIBUTE]
     with tables.open_file(str(path), "a") as file, quiet_pytables():
@@ -54,7 +54,7 @@ def write_dl2(reader: "LstchainReader", path: Path, batches: Batches, meta: dict
                 file.get_node(content.DL2).attrs[name] = value
 
 
-def _reconstruction(reader: "LstchainReader", table: Table, scores: Columns) -> Columns:
+def _reconstruction(reader: LstchainReader, table: Table, scores: Columns) -> Columns:
     """In TeV, rad and metres of the camera frame, through the effective focal length."""
     alt, az = np.deg2rad(scores["alt"]), np.deg2rad(scores["az"])
     axes = pointing_axes(table["alt_tel"], table["az_tel"])
