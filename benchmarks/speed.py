@@ -87,7 +87,7 @@ def plain_rates(name, paths):
 
 
 def training_rate(name, args):
-    """Train for a while; the rate is that of the steps after the first few, loading included."""
+    """Train for a while: the rate of the steps with their loading, and that of loading alone."""
     warnings.simplefilter("ignore")
     take_over_process()
     options = dict(
@@ -97,7 +97,7 @@ def training_rate(name, args):
         ctapipe_gnn.train(
             args.gamma, args.proton, f"{name}.safetensors", overwrite=True, verbose=False, **options
         )
-    return steps.rate()
+    return steps.rate(), np.median(steps.loading)
 
 
 def applying_rate(name, paths):
@@ -206,7 +206,7 @@ def main():
         plain = {}
         for name in NETWORKS:
             # With huge pages, as ctapipe-train-gnn sets up its process.
-            trained = in_own_process(training_rate, name, args, THP_MEM_ALLOC_ENABLE="1")
+            trained, _ = in_own_process(training_rate, name, args, THP_MEM_ALLOC_ENABLE="1")
             if name != "showernet":
                 plain[name] = in_own_process(plain_rates, name, paths)
             versus = name if name in plain else "tagconv"
@@ -217,8 +217,9 @@ def main():
             )
             row(f"train {name}, against plain {versus}", trained, plain[versus][1])
         alone = dict(THP_MEM_ALLOC_ENABLE="1", OMP_NUM_THREADS="1")
-        on_one = in_own_process(training_rate, "showernet", args, **alone)
+        on_one, loading = in_own_process(training_rate, "showernet", args, **alone)
         row("train showernet, against one core", trained, on_one)
+        row("its loader alone, against training on one core", loading, on_one)
         row(
             "cleaning and graphs, against ctapipe and KD-trees",
             *graph_rates(args.gamma),

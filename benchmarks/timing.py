@@ -8,6 +8,7 @@ import numpy as np
 
 from ctapipe_gnn.inference.matching import layout_for
 from ctapipe_gnn.io.opening import open_input
+from ctapipe_gnn.training.batches import Loader
 from ctapipe_gnn.training.module import TrainingModule
 
 
@@ -20,6 +21,10 @@ def seconds(function, *args, **kwargs):
 class Steps(list):
     """The start of each training step, and its number of events."""
 
+    def __init__(self):
+        #: for each training batch, the events that its loader prepared in a second of one core
+        self.loading = []
+
     def rate(self):
         """Events a second after the first few steps, loading included."""
         times, sizes = np.array(self[3:]).T
@@ -28,13 +33,22 @@ class Steps(list):
 
 @contextmanager
 def timed_steps():
-    step, steps = TrainingModule.training_step, Steps()
+    step, load, steps = TrainingModule.training_step, Loader._load, Steps()
 
     def timed(module, batch, index):
         steps.append((time.perf_counter(), len(batch["targets"]["weight"])))
         return step(module, batch, index)
 
-    with patch.object(TrainingModule, "training_step", timed):
+    def timed_load(loader, job):
+        started, batch = time.thread_time(), load(loader, job)
+        if job[1] is not None:
+            steps.loading.append(len(batch["targets"]["weight"]) / (time.thread_time() - started))
+        return batch
+
+    with (
+        patch.object(TrainingModule, "training_step", timed),
+        patch.object(Loader, "_load", timed_load),
+    ):
         yield steps
 
 

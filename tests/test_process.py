@@ -147,3 +147,13 @@ def test_one_slurm_task_starts_its_own_processes(monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "3")
     with pytest.raises(InputError, match="--ntasks-per-node=4"):
         lightning_setup.make_trainer(*arguments)
+
+
+def test_a_process_that_was_taken_over_ends_quietly():
+    script = (
+        "import torch_geometric.data\n"
+        "from ctapipe_gnn.core.process import take_over_process\n"
+        "take_over_process()"
+    )
+    done = subprocess.run([sys.executable, "-W", "ignore", "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

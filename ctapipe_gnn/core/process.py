@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import platform
 import signal
+import sys
 import threading
 
 import blosc2
@@ -31,7 +32,15 @@ def take_over_process() -> None:
     keep_freed_memory()
     # The imported libraries' objects stay to the end; searching them for garbage takes a second.
     gc.freeze()
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    # Triton, which training and PyG import, prints a list of leaks unless its objects are freed.
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def stop_at_once() -> None:
