@@ -60,7 +60,8 @@ def main():
     for path in args.models:
         cost = gflop_per_event(ctapipe_gnn.load_model(path), args.gamma)
         # The backward pass has two products for each of the forward pass.
-        limits = f"{single / cost:.0f} events/s to score, {half / (3 * cost):.0f} to train"
+        training = max(single, half) / (3 * cost)
+        limits = f"{single / cost:.0f} events/s to score, {training:.0f} to train"
         print(f"{path.name}: {cost:.3f} GFLOP an event; at most {limits}")
     compare_precisions(args.models[0], args.gamma)
 

@@ -167,9 +167,11 @@ def simtel_rows(source, min_events):
             for event in source:
                 calibrator(event)
 
-    arguments = (ApplyGNNTool, "-m", "simtel.safetensors", "-i", path, "-o", "out.h5")
+    # Few events, repeated, make pixels look dead.
+    model = "simtel.safetensors"
+    arguments = (ApplyGNNTool, "-m", model, "-i", path, "-o", "out.h5", "--allow-mismatch")
     works = {
-        "a table": lambda: ctapipe_gnn.score_file("simtel.safetensors", path),
+        "a table": lambda: ctapipe_gnn.score_file(model, path, allow_mismatch=True),
         "DL2": lambda: run_tool(*arguments),
         "DL2 without images": lambda: run_tool(*arguments, "--no-images"),
     }
@@ -228,7 +230,7 @@ def main():
         if len(args.allowed_tels) != 1:
             row("ctapipe-process with the stage, against without", *stage_seconds(args), "s")
         if args.simtel:
-            ctapipe_gnn.train(*args.simtel, "simtel.safetensors", max_epochs=1)
+            ctapipe_gnn.train(*args.simtel, "simtel.safetensors", max_epochs=1, verbose=False)
             for n_events in args.raw_events:
                 simtel_rows(args.simtel[1], n_events)
         reference = help_seconds("ctapipe-process")
