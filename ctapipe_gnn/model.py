@@ -1,5 +1,7 @@
 """A trained model: everything that decides a score."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +76,7 @@ class Model:
 
         return summary(self)
 
-    def predict(self, batch: "Data", prefix: str = "GNN") -> Table:
+    def predict(self, batch: Data, prefix: str = "GNN") -> Table:
         """Ids, and the columns that `score_file` gives, for a batch of an `EventDataset`."""
         from .dataset import infer_batch
 
@@ -84,7 +86,7 @@ class Model:
                 table[f"{prefix}_{name}"] = Column(fields[name], unit=container.fields[name].unit)
         return table
 
-    def embed(self, batch: "Data") -> Table:
+    def embed(self, batch: Data) -> Table:
         """Ids, and as ``embedding`` the vector from which the heads predict each event."""
         from .dataset import infer_batch
 

@@ -1,5 +1,7 @@
 """Scoring files and looking at graphs from Python."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -109,7 +111,7 @@ def event_graphs(
     *,
     architecture: str = "showernet",
     **settings: Any,
-) -> dict[int, "Data"]:
+) -> dict[int, Data]:
     """A calibrated event's graphs as PyG objects, by telescope id, whether it is selected or not.
 
     With a model, they are what its network sees. Without, they are those of ``architecture``

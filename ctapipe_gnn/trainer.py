@@ -1,5 +1,7 @@
 """Training from files: the Component behind ``ctapipe-train-gnn``, and `train` for notebooks."""
 
+from __future__ import annotations
+
 import os
 import time
 from contextlib import suppress

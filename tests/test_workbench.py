@@ -1,5 +1,6 @@
 """Starting from a model, knowing a model, and datasets for notebooks."""
 
+import inspect
 import json
 import pickle
 from pathlib import Path
@@ -183,3 +184,11 @@ def test_an_own_lazy_network_learns_the_direction(gammas, protons, run):
         np.nanmedian(np.abs(np.array(table["GNN_alt"] - read_table(run, SHOWERS)["true_alt"])))
         < 0.2
     )
+
+
+def test_the_public_calls_show_their_signatures():
+    assert "output" in inspect.signature(ctapipe_gnn.train).parameters
+    for name in ctapipe_gnn.__all__:
+        value = getattr(ctapipe_gnn, name)
+        for function in filter(inspect.isfunction, [value, *vars(value).values()]):
+            inspect.signature(function)  # raises for a name that only type checkers import

@@ -1,5 +1,7 @@
 """A base for users' own PyTorch Geometric networks."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -41,7 +43,7 @@ class PyGNetwork(Network):
         if locates:
             self.register_load_state_dict_pre_hook(_without_source_if_stored_so)
 
-    def embed_graphs(self, data: "Data") -> Tensor:
+    def embed_graphs(self, data: Data) -> Tensor:
         """(n_graphs, width) from a batch of images.
 
         ``data`` has ``x``, ``pos``, ``edge_index``, ``edge_attr`` and ``batch``. Lattice graphs

@@ -3,6 +3,8 @@
 lstchain's parameters and the other tables whose places ctapipe needs move under ``/lstchain``.
 """
 
+from __future__ import annotations
+
 import posixpath
 from typing import TYPE_CHECKING, Any
 

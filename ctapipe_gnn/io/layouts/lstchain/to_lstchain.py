@@ -1,5 +1,7 @@
 """lstchain's DL2: the parameters of the scored images, with the reconstruction beside them."""
 
+from __future__ import annotations
+
 import posixpath
 from pathlib import Path
 from typing import TYPE_CHECKING
