@@ -89,7 +89,7 @@ def apply_file(
                 layout, chunk_size, Copy(partial, write_images, n_threads)
             )
         else:
-            chunks = reader.chunks(layout, chunk_size)
+            chunks = reader.chunks(layout, chunk_size, n_threads)
         try:
             spools = [Spool(stack.enter_context(TemporaryFile(dir=partial.parent))) for _ in models]
             with (

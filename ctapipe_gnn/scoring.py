@@ -95,7 +95,7 @@ def score_file(
         scorer = Scorer(
             model, reader.subarray, allowed_tels, device, precision, allow_mismatch, night
         )
-        chunks = reader.chunks(scorer.layout, chunk_size)
+        chunks = reader.chunks(scorer.layout, chunk_size, available_cores())
         parts = score_chunks(scorer, reader, chunks, available_cores())
         by_event = joined([part.by_event for part in parts])
     table = Table()

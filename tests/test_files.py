@@ -56,7 +56,9 @@ def test_every_table_in_an_order_of_its_own(model, run, scores, seed):
     assert_same_scores(score_file(model, file.filename, chunk_size=9), scores[order])
 
 
-def test_a_table_that_leaves_its_order_only_near_the_end(model, run, scores):
+@pytest.mark.parametrize("cores", [1, 16])
+def test_a_table_that_leaves_its_order_only_near_the_end(model, run, scores, cores, monkeypatch):
+    monkeypatch.setattr("ctapipe_gnn.scoring.available_cores", lambda: cores)
     with edited(run) as file:
         rewrite(file.get_node(f"{IMAGES}/tel_002"), lambda rows: np.r_[rows[:-5], rows[:-6:-1]])
     assert_same_scores(score_file(model, file.filename, chunk_size=4), scores)

@@ -16,7 +16,7 @@ from ctapipe import containers as c
 from ctapipe.core import Container
 from ctapipe.io import HDF5TableWriter, write_table
 from ctapipe.io import hdf5dataformat as paths
-from ctapipe.io.hdf5tableio import get_column_attrs, get_node_meta
+from ctapipe.io.hdf5tableio import DEFAULT_FILTERS, get_column_attrs, get_node_meta
 from numpy.lib.recfunctions import repack_fields
 
 from ..errors import InputError
@@ -27,6 +27,8 @@ from .rows import Rows
 
 #: Attributes of the tables: the checksums of model and night, and `signature.job_signature`.
 MODEL_ATTRIBUTE, NIGHT_ATTRIBUTE, JOB_ATTRIBUTE = "GNN_MODEL_SHA256", "GNN_NIGHT_SHA256", "GNN_JOB"
+#: ctapipe's own, but for the level: at 5, packing the scores takes as long as unpacking the images.
+FILTERS = DEFAULT_FILTERS.copy(complevel=1)
 LSTCHAIN_IMAGES = "/dl1/event/telescope/image"
 
 
@@ -83,7 +85,7 @@ def write_scores(
             ids = {name: columns[name].astype(id_types[name]) for name in ("obs_id", "event_id")}
             table = as_table(columns | ids, container, prefix)
             table.meta.update(meta)
-            write_table(table, file, where, append=True)
+            write_table(table, file, where, append=True, filters=FILTERS)
 
         for by_event, by_image in batches:
             for task, container in containers_for(tasks).items():

@@ -8,7 +8,7 @@ from ..core.compiled import kernel
 from ..errors import InputError
 from .alignment import ID_COLUMNS, events_of_rows, ids_of
 from .reader import no_images
-from .rows import Rows
+from .rows import Block, Rows
 
 PIXEL_COLUMNS = ("image", "peak_time")
 
@@ -17,7 +17,7 @@ class ImageTable:
     """The images of the events ``records``, of which ``triggered`` marks the telescope's.
 
     The rows' ids are packed with their pixels. So a table with a row for each trigger is taken to
-    follow the triggers, and `read` checks that as it goes; any other is aligned at once.
+    follow the triggers, and `decode` checks that as it goes; any other is aligned at once.
     A table that other telescopes share needs ``tel_id``, and the ``rows`` expected to be its.
     """
 
@@ -59,13 +59,22 @@ class ImageTable:
         """Those of `events` that lie in ``part``."""
         return self.events[slice(*np.searchsorted(self.events, [part.start, part.stop]))]
 
-    def read(self, events: np.ndarray, starts: np.ndarray, pixels: dict[str, np.ndarray]) -> bool:
-        """Decode the events' images to ``starts`` in ``pixels``; False if `align` is needed."""
-        rows, found = np.searchsorted(self.events, events), np.empty((len(events), 2), np.uint64)
-        for chunk, within, places in self._rows.blocks(
-            rows if self._row is None else self._row[rows]
-        ):
-            found[places] = ids_of(chunk)[within]
+    def fetch(self, events: np.ndarray) -> list[Block]:
+        """The events' images, still packed."""
+        rows = np.searchsorted(self.events, events)
+        return list(self._rows.blocks(rows if self._row is None else self._row[rows]))
+
+    def decode(
+        self,
+        events: np.ndarray,
+        blocks: list[Block],
+        starts: np.ndarray,
+        pixels: dict[str, np.ndarray],
+    ) -> bool:
+        """Write fetched images to ``starts`` in ``pixels``; False if `align` is needed."""
+        found = np.empty((len(events), 2), np.uint64)
+        for unpack, within, places in blocks:
+            found[places] = ids_of(chunk := unpack())[within]
             for name, coding in self._codings.items():
                 stored = np.require(chunk[name], None, ["C", "A", "W"])
                 _decode(stored, within, coding, starts[places], pixels[name])

@@ -83,8 +83,11 @@ class Reader:
         """A reader, or None if the file has another layout."""
         raise NotImplementedError
 
-    def chunks(self, layout: Layout, chunk_size: int | None = None) -> Chunks:
-        """All events in the file's order, with the images of the layout's telescopes."""
+    def chunks(self, layout: Layout, chunk_size: int | None = None, n_threads: int = 1) -> Chunks:
+        """All events in the file's order, with the images of the layout's telescopes.
+
+        ``n_threads`` is what the whole job may use.
+        """
         raise NotImplementedError
 
     def chunks_copied(self, layout: Layout, chunk_size: int | None, copy: Copy) -> Chunks:

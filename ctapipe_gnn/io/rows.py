@@ -4,7 +4,9 @@ The time there goes into HDF5's checksum and type conversion. Here the compresse
 fetched as they are, checked, and unpacked.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import blosc2
 import numpy as np
@@ -16,13 +18,23 @@ from ..core.compiled import kernel
 _CHECKSUM_BYTES = 4
 
 
+class Block(NamedTuple):
+    """A chunk of a table with some wanted rows."""
+
+    #: gives the chunk's rows; needs no HDF5, and so may run on any thread
+    unpack: Callable[[], np.ndarray]
+    #: the wanted rows' numbers in the chunk, and their places among all wanted rows
+    within: np.ndarray
+    places: np.ndarray
+
+
 class Rows:
     """Reads a table chunk by chunk."""
 
     def __init__(self, table: tables.Table):
         self.table = table
         self._chunk_rows = int((table.chunkshape or (64,))[0])
-        self._last: tuple[int, np.ndarray] | None = None
+        self._last: tuple[int, Callable[[], np.ndarray]] | None = None
         self._starts = range(0, table.nrows, self._chunk_rows)
         self._has_checksums = table.filters.fletcher32
         self._is_direct = bool(table.nrows) and str(table.filters.complib).startswith("blosc:")
@@ -45,22 +57,26 @@ class Rows:
             if not self._has_checksums or self._packed(start) is None:
                 self._chunk(start)
 
-    def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each chunk with some of ``rows``: it, their numbers in it, their places in ``rows``."""
+    def blocks(self, rows: np.ndarray) -> Iterator[Block]:
+        """Each chunk with some of ``rows``."""
         order = np.argsort(rows, kind="stable")
         chunks, within = np.divmod(rows[order], self._chunk_rows)
         bounds = [0, *(np.flatnonzero(np.diff(chunks)) + 1), len(rows)] if len(rows) else []
         for first, last in zip(bounds, bounds[1:]):
             start = int(chunks[first]) * self._chunk_rows
             if self._last is None or self._last[0] != start:
-                self._last = start, self._chunk(start)
-            yield self._last[1], within[first:last], order[first:last]
+                self._last = start, cache(self._fetch(start))
+            yield Block(self._last[1], within[first:last], order[first:last])
 
     def _chunk(self, start: int) -> np.ndarray:
+        return self._fetch(start)()
+
+    def _fetch(self, start: int) -> Callable[[], np.ndarray]:
         if (packed := self._packed(start)) is None:
-            return self.table[start : start + self._chunk_rows]  # raises if the checksum is wrong
-        n_rows = min(self._chunk_rows, self.table.nrows - start)
-        return np.frombuffer(blosc2.decompress2(packed, nthreads=1), self.table.dtype, n_rows)
+            rows = self.table[start : start + self._chunk_rows]  # raises if the checksum is wrong
+            return lambda: rows
+        dtype, n_rows = self.table.dtype, min(self._chunk_rows, self.table.nrows - start)
+        return lambda: np.frombuffer(blosc2.decompress2(packed, nthreads=1), dtype, n_rows)
 
     def _packed(self, start: int) -> np.ndarray | None:
         """None for a chunk that is left to PyTables."""

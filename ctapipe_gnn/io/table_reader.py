@@ -1,7 +1,11 @@
 """What the layouts have in common that keep their images in HDF5 tables."""
 
+import operator
 import shutil
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +15,7 @@ import tables
 from traitlets.config import Config
 
 from ..core.files import flush_to_disk
+from ..core.parallel import map_ahead
 from ..core.ragged import pointers, slices_within
 from ..data.absence import switched_off
 from ..data.events import Events
@@ -23,6 +28,8 @@ from .reader import CHUNK_PIXELS, Chunk, Chunks, Copy, Reader
 from .unusable_pixels import UnusablePixels
 
 _MAX_CHUNK_EVENTS = 4096
+#: With fewer cores, the thread that reads the file keeps up with the others by itself.
+_CORES_PER_UNPACKER = 4
 
 
 def source_option(config: Config, name: str, default: Any = None) -> Any:
@@ -90,21 +97,28 @@ class TableReader(Reader):
         """For each of these events, a mask over the subarray."""
         return np.unpackbits(self.trigger_bits[events], 1, self.subarray.n_tels).view(bool)
 
-    def chunks(self, layout: Layout, chunk_size: int | None = None) -> Chunks:
+    def chunks(self, layout: Layout, chunk_size: int | None = None, n_threads: int = 1) -> Chunks:
         with reading():
             found = map(self.image_table, layout.tel_ids.tolist(), layout.n_pixels)
             sources = {index: table for index, table in enumerate(found) if table is not None}
             off, unusable = self.off_bits(layout), UnusablePixels(self.file)
-        for part in self._parts(layout, sources, chunk_size):
-            with reading():
-                chunk = self._read_chunk(part, layout, sources, off, unusable)
-            yield chunk
+            parts = deque(self._parts(layout, sources, chunk_size))
+            while parts:
+                jobs = (self._fetch(part, layout, sources, off, unusable) for part in list(parts))
+                unpacked = map_ahead(operator.call, jobs, n_threads // _CORES_PER_UNPACKER)
+                with closing(unpacked):
+                    for result in unpacked:
+                        if isinstance(result, ImageTable):
+                            result.align(parts[0].start)
+                            break  # what was fetched ahead has the wrong rows too
+                        parts.popleft()
+                        yield result
 
     def chunks_copied(self, layout: Layout, chunk_size: int | None, copy: Copy) -> Chunks:
         with ThreadPoolExecutor(1) as pool:
             # Byte for byte, so that nothing is compressed again.
             copied = copy.with_images and pool.submit(_copy_file, self.path, copy.path)
-            yield from self.chunks(layout, chunk_size)
+            yield from self.chunks(layout, chunk_size, copy.n_threads)
             if copied:
                 copied.result()
             else:
@@ -127,41 +141,51 @@ class TableReader(Reader):
             n_pixels[source.events] += layout.n_pixels[index]
         return slices_within(pointers(n_pixels), CHUNK_PIXELS)
 
-    def _read_chunk(
+    def _fetch(
         self,
         part: slice,
         layout: Layout,
         sources: dict[int, ImageTable],
         off: np.ndarray,
         unusable: UnusablePixels,
-    ) -> Chunk:
-        records = self.records[part]
+    ) -> Callable[[], Chunk | ImageTable]:
+        """Do what needs HDF5, which bears only one thread, and give a function for the rest.
+
+        In place of the chunk, that may give a table that must be aligned first.
+        """
+        records, triggered = self.records[part], self.triggered(part)
         has_image = np.zeros((len(records), len(layout)), bool)
         for index, source in sources.items():
             has_image[source.events_in(part) - part.start, index] = True
         event, telescope = map(np.ascontiguousarray, np.nonzero(has_image))
+        silent = ~triggered[:, self.subarray.tel_ids_to_indices(layout.tel_ids)] & ~has_image
+        silent &= ~np.unpackbits(off[part], 1, len(layout)).view(bool)
 
         ptr, pointing = pointers(layout.n_pixels[telescope]), np.empty((len(event), 2))
-        pixels = {name: np.full(ptr[-1], np.nan, np.float32) for name in PIXEL_COLUMNS}
+        fetched, flagged = [], [np.zeros(0, np.int64)]
         for index in np.unique(telescope):
             images, tel_id = np.flatnonzero(telescope == index), int(layout.tel_ids[index])
             mine = part.start + event[images]
-            if not sources[index].read(mine, ptr[images], pixels):
-                sources[index].align(part.start)
-                return self._read_chunk(part, layout, sources, off, unusable)
+            fetched.append((sources[index], mine, sources[index].fetch(mine), ptr[images]))
             pointing[images] = self.pointing(tel_id, mine)
             if unusable:
                 image, pixel = unusable(tel_id, self.times[mine])
-                for values in pixels.values():
-                    values[ptr[images[image]] + pixel] = np.nan
-        triggered = self.triggered(part)
-        silent = ~triggered[:, self.subarray.tel_ids_to_indices(layout.tel_ids)] & ~has_image
-        silent &= ~np.unpackbits(off[part], 1, len(layout)).view(bool)
-        image_ptr = pointers(has_image.sum(axis=1))
-        events = Events(layout, records, silent, image_ptr, telescope, pointing, *pixels.values())
-        if (is_idle := ~(records["is_shower"] | records["is_pedestal"])[event]).any():
-            events = events.without_images(is_idle)
-        return Chunk(events, triggered)
+                flagged.append(ptr[images[image]] + pixel)
+
+        def unpack() -> Chunk | ImageTable:
+            pixels = {name: np.full(ptr[-1], np.nan, np.float32) for name in PIXEL_COLUMNS}
+            for source, mine, blocks, starts in fetched:
+                if not source.decode(mine, blocks, starts, pixels):
+                    return source
+            for values in pixels.values():
+                values[np.concatenate(flagged)] = np.nan
+            images = pointers(has_image.sum(axis=1)), telescope, pointing, *pixels.values()
+            events = Events(layout, records, silent, *images)
+            if (is_idle := ~(records["is_shower"] | records["is_pedestal"])[event]).any():
+                events = events.without_images(is_idle)
+            return Chunk(events, triggered)
+
+        return unpack
 
 
 def _copy_file(source: Path, target: Path) -> None:

@@ -9,7 +9,7 @@ import tables
 from astropy.table import Column, Table
 from ctapipe.io import read_table, write_table
 
-from ..io.dl2 import quiet_pytables
+from ..io.dl2 import FILTERS, quiet_pytables
 from .changes import PIXEL, unchanged_pixels
 from .state import QUANTITIES, CameraState, Estimate
 
@@ -40,7 +40,8 @@ def write_states(path: Path, rows: Sequence[Row], prefix: str) -> None:
                 table[f"{name}_error"] = errors
             for name in PIXEL.names or ():
                 table[f"pixel_{name}"] = np.array([state.pixels[name] for state in states])
-            write_table(table, file, f"{GROUP}/{prefix}/tel_{tel_id:03d}", overwrite=True)
+            where = f"{GROUP}/{prefix}/tel_{tel_id:03d}"
+            write_table(table, file, where, overwrite=True, filters=FILTERS)
 
 
 def read_states(file: tables.File, prefix: str) -> Iterator[Row]:

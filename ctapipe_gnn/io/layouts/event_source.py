@@ -43,7 +43,7 @@ class SourceReader(Reader):
         self._process = Processor(self.source, self._parent, given.stack)
         self.processing = self._process.description
 
-    def chunks(self, layout: Layout, chunk_size: int | None = None) -> Chunks:
+    def chunks(self, layout: Layout, chunk_size: int | None = None, n_threads: int = 1) -> Chunks:
         return self._chunks(
             Stream(layout, self.source, self._process.logs), chunk_size, lambda event: None
         )

@@ -96,6 +96,6 @@ def _build(job: tuple[Path, Path, Selector, int]) -> None:
         with FileLock(shard.with_suffix(".lock")):
             remove_leftovers(shard)
             if not is_whole(shard):
-                batches = (chunk.events for chunk in reader.chunks(layouts[0]))
+                batches = (chunk.events for chunk in reader.chunks(layouts[0], None, n_threads))
                 n_ahead = n_threads if n_threads > 1 else 0
                 write_shard(shard, batches, layouts, builder, n_ahead, reader.processing)
