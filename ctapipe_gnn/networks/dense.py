@@ -6,6 +6,7 @@ It compiles and keeps a kernel for each new shape, a millisecond each time. So r
 one of a few counts.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,18 +23,29 @@ _MAX_COPIED_ROWS = 4096
 
 
 def dense(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None
+    x: Tensor | Sequence[Tensor],
+    weight: Tensor,
+    bias: Tensor | None = None,
+    activation: str | None = None,
 ) -> Tensor:
-    """``activation(x @ weight.T + bias)`` for a two-dimensional ``x``."""
-    on_cpu = x.is_cpu and not torch.compiler.is_exporting()
-    if on_cpu and torch.is_autocast_enabled("cpu"):
-        x = _Linear.apply(x.bfloat16(), weight, bias)
-    elif on_cpu and x.shape[0] >= _MIN_SCORING_ROWS and not torch.is_grad_enabled() and USES_ONEDNN:
+    """``activation(x @ weight.T + bias)`` for a two-dimensional ``x``, or blocks of its columns."""
+    blocks = [x] if isinstance(x, Tensor) else x
+    on_cpu = weight.is_cpu and not torch.compiler.is_exporting()
+    is_scoring = not torch.is_grad_enabled()
+    if not on_cpu:
+        x = F.linear(_joined(blocks), weight, bias)
+    elif torch.is_autocast_enabled("cpu"):
+        x = _Linear.apply(_joined(blocks).bfloat16(), weight, bias)
+    elif USES_ONEDNN and is_scoring and (n_rows := len(blocks[0])) >= _MIN_SCORING_ROWS:
         # torch has no public way to ask for oneDNN in float32.
-        product = torch.ops.mkldnn._linear_pointwise
-        return product(_padded(x), weight.contiguous(), bias, _FUSED[activation], [], "")[: len(x)]
+        product, x = torch.ops.mkldnn._linear_pointwise, _padded(_joined(blocks))
+        return product(x, weight.contiguous(), bias, _FUSED[activation], [], "")[:n_rows]
     else:
-        x = F.linear(x, weight, bias)
+        # A product for each block costs less than copying them together.
+        weights = weight.split([block.shape[1] for block in blocks], dim=1)
+        x = F.linear(blocks[0], weights[0], bias)
+        for block, own in zip(blocks[1:], weights[1:]):
+            x.addmm_(block, own.T)
     return getattr(F, activation)(x, inplace=not x.requires_grad) if activation else x
 
 
@@ -44,26 +56,30 @@ class Dense(nn.Linear):
         super().__init__(n_in, n_out, bias)
         self.activation = activation
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor | Sequence[Tensor]) -> Tensor:
         return dense(input, self.weight, self.bias, self.activation)
 
 
-def _block(n_rows: int) -> int:
+def _joined(blocks: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(blocks), dim=1) if len(blocks) > 1 else blocks[0]
+
+
+def _granule(n_rows: int) -> int:
     return max(32, 1 << max(n_rows.bit_length() - 4, 0))
 
 
-def _padded(x: Tensor, block: int | None = None) -> Tensor:
-    n_missing = -len(x) % (block or _block(len(x)))
+def _padded(x: Tensor, granule: int | None = None) -> Tensor:
+    n_missing = -len(x) % (granule or _granule(len(x)))
     return torch.cat([x, x.new_zeros(n_missing, x.shape[1])]) if n_missing else x
 
 
 def _pieces(x: Tensor) -> list[Tensor]:
     """The rows of ``x`` and some zero rows, in one or two tensors of the usual heights."""
-    block = _block(len(x))
-    n_whole = len(x) // block * block
+    granule = _granule(len(x))
+    n_whole = len(x) // granule * granule
     if len(x) <= _MAX_COPIED_ROWS or n_whole == len(x):
         return [_padded(x)]
-    return [x[:n_whole], _padded(x[n_whole:], block)]
+    return [x[:n_whole], _padded(x[n_whole:], granule)]
 
 
 def _product(pieces: list[Tensor], matrix: Tensor, bias: Tensor | None, n_rows: int) -> Tensor:

@@ -93,8 +93,9 @@ class EdgeConvNetwork(PublishedNetwork):
         width: int = 96,
         layers: int = 6,
         residual_blocks: int = 2,
+        dropout: float = 0.5,
     ):
-        super().__init__(EdgeLayer, n_telescopes, tasks, width, layers, residual_blocks)
+        super().__init__(EdgeLayer, n_telescopes, tasks, width, layers, residual_blocks, dropout)
 
     def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
         n_edges = len(nodes.source)

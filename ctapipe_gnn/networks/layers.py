@@ -83,10 +83,9 @@ class PixelConv(Dense):
         return sparse(*rows, len(nodes.x), training)
 
     def forward(self, h: Tensor, operator: Sparse) -> Tensor:  # type: ignore[override]
-        terms = multiply(operator, h[:, : self.n_sent]).view(h.shape[0], -1)
-        if self.n_sent < h.shape[1]:
-            terms = torch.cat([terms, h[:, self.n_sent :]], dim=1)
-        return h + super().forward(terms)
+        n_kept = h.shape[1] - self.n_sent
+        sent, *kept = h.split([self.n_sent, n_kept], dim=1) if n_kept else [h]
+        return h + super().forward([multiply(operator, sent).view(h.shape[0], -1), *kept])
 
 
 class ImagePooling(nn.Module):

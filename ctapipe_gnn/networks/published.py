@@ -39,6 +39,8 @@ class PublishedNetwork(Network):
         Of the tower.
     residual_blocks : int
         Of the head.
+    dropout : float
+        In the head.
     """
 
     def __init__(
@@ -49,16 +51,17 @@ class PublishedNetwork(Network):
         width: int,
         layers: int,
         residual_blocks: int,
+        dropout: float,
     ):
         super().__init__()
         n_in = len(PUBLISHED_FEATURES)
         self.tower = nn.ModuleList(layer(width if n else n_in, width) for n in range(layers))
         self.n_joined = layers * width * n_telescopes
         self.body = nn.Sequential(
-            nn.BatchNorm1d(self.n_joined), nn.Dropout(0.5), nn.Linear(self.n_joined, width)
+            nn.BatchNorm1d(self.n_joined), nn.Dropout(dropout), nn.Linear(self.n_joined, width)
         )
         for _ in range(residual_blocks):
-            self.body += nn.Sequential(ResidualBlock(width), nn.Dropout(0.5))
+            self.body += nn.Sequential(ResidualBlock(width), nn.Dropout(dropout))
         self.heads = Heads(width, tasks)
 
     def embed(self, inputs: Inputs) -> Tensor:

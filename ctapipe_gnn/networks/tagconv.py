@@ -38,7 +38,7 @@ class TAGLayer(Dense):
         hops = [x]
         for _ in range(_HOPS):
             hops.append(multiply(inputs["adjacency"], hops[-1]))
-        return super().forward(torch.cat(hops, dim=1))
+        return super().forward(hops)
 
 
 class TAGConvNetwork(PublishedNetwork):
@@ -53,8 +53,9 @@ class TAGConvNetwork(PublishedNetwork):
         width: int = 150,
         layers: int = 6,
         residual_blocks: int = 2,
+        dropout: float = 0.5,
     ):
-        super().__init__(TAGLayer, n_telescopes, tasks, width, layers, residual_blocks)
+        super().__init__(TAGLayer, n_telescopes, tasks, width, layers, residual_blocks, dropout)
 
     def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
         # All nodes of a graph have one degree, so the symmetric normalisation is the mean.
