@@ -34,6 +34,9 @@ from ctapipe_gnn.training import calibration, module
 from ctapipe_gnn.training.objective import energy_bias, error_scales
 from ctapipe_gnn.training.split import split_showers
 
+#: For tests that compare bytes, which only a CPU is promised to repeat.
+ON_CPU = dict(accelerator="cpu")
+
 
 def shards():
     return {path: path.stat().st_mtime_ns for path in Path("gnn-store").glob("*.shard")}
@@ -90,7 +93,7 @@ def test_the_tool_takes_folders_patterns_and_equal_obs_ids(gammas, protons, caps
 
 @pytest.mark.parametrize("architecture", ["showernet", "tagconv"])
 def test_a_killed_training_resumes_to_the_same_model(gammas, protons, monkeypatch, architecture):
-    options = dict(max_epochs=4, allowed_tels=STEREO, architecture=architecture)
+    options = dict(ON_CPU, max_epochs=4, allowed_tels=STEREO, architecture=architecture)
     if architecture == "tagconv":
         options["network_options"] = dict(width=8, layers=2)
     train(gammas, protons, "unbroken.safetensors", **options)
@@ -221,24 +224,24 @@ def test_energy_bias_and_error_scale_of_known_residuals():
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-50], lambda b: b[:999] + bytes(40) + b[1039:]])
 def test_a_damaged_shard_is_built_again(gammas, protons, damage):
-    train(gammas, protons, "first.safetensors", max_epochs=1)
+    train(gammas, protons, "first.safetensors", max_epochs=1, **ON_CPU)
     for shard in shards():
         shard.write_bytes(damage(shard.read_bytes()))
-    train(gammas, protons, "second.safetensors", max_epochs=1)
+    train(gammas, protons, "second.safetensors", max_epochs=1, **ON_CPU)
     assert Path("first.safetensors").read_bytes() == Path("second.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("is_cut", [True, False])
 def test_a_damaged_checkpoint_is_not_resumed(gammas, protons, monkeypatch, is_cut):
-    train(gammas, protons, "unbroken.safetensors")
+    train(gammas, protons, "unbroken.safetensors", **ON_CPU)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(module.TrainingModule, "test_figures", lambda *_: 1 / 0)
-        train(gammas, protons)
+        train(gammas, protons, **ON_CPU)
     [checkpoint] = Path("gnn-store").glob("*.ckpt")
     data, half = bytearray(checkpoint.read_bytes()), checkpoint.stat().st_size // 2
     data[half : None if is_cut else half + 2000] = b"" if is_cut else bytes(2000)
     checkpoint.write_bytes(data)
-    train(gammas, protons, "again.safetensors")
+    train(gammas, protons, "again.safetensors", **ON_CPU)
     assert Path("again.safetensors").read_bytes() == Path("unbroken.safetensors").read_bytes()
 
 
