@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -118,6 +119,16 @@ def applying_rate(name, paths):
     return n_events / taken
 
 
+def serial_rate(path, n_threads):
+    """All events over the CPU time of the one thread that reads and writes: no job is faster."""
+    rates, options = [], dict(overwrite=True, n_threads=n_threads)
+    for _ in range(3):
+        started = time.thread_time()
+        n_events, _ = ctapipe_gnn.apply_file("showernet.safetensors", path, "out.h5", **options)
+        rates.append(n_events / (time.thread_time() - started))
+    return max(rates)
+
+
 def graph_rates(path):
     model = ctapipe_gnn.load_model("tagconv.safetensors")
     events = first_events(model, path).as_mono()
@@ -222,6 +233,8 @@ def main():
         on_one, loading = in_own_process(training_rate, "showernet", args, **alone)
         row("train showernet, against one core", trained, on_one)
         row("its loader alone, against training on one core", loading, on_one)
+        bounds = (serial_rate(args.gamma, n_threads) for n_threads in (16, 2))
+        row("the serial part of applying with 16 threads, against 2", *bounds)
         row(
             "cleaning and graphs, against ctapipe and KD-trees",
             *graph_rates(args.gamma),
