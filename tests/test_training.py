@@ -21,6 +21,7 @@ from helpers import (
 )
 from sklearn.metrics import roc_auc_score
 
+import ctapipe_gnn
 from ctapipe_gnn import load_model, score_file
 from ctapipe_gnn.config.settings import AugmentationSettings, TrainingSettings
 from ctapipe_gnn.data.events import shower_keys
@@ -253,6 +254,16 @@ def test_energy_and_direction_need_no_background(gammas, run, architecture):
     assert "GNN_prediction" not in found.colnames and found["GNN_is_valid"].any()
     for name in ("energy", "energy_uncert", "alt", "ang_distance_uncert"):
         assert (found[f"GNN_{name}"][found["GNN_is_valid"]] > 0).all()
+
+
+@pytest.mark.parametrize("name, width, dropout", [("small", 48, 0.05), ("augmented", 150, 0.5)])
+def test_the_recipes_for_few_events(gammas, protons, name, width, dropout):
+    config = Path(ctapipe_gnn.__file__).parent / "resources" / "configs" / f"published_{name}.yaml"
+    options = dict(architecture="tagconv", allowed_tels=STEREO, config=config, max_epochs=1)
+    ctapipe_gnn.train(gammas, protons, "model.safetensors", **options)
+    network = load_model("model.safetensors").network
+    assert [layer.out_features for layer in network.tower] == [width] * 6
+    assert {m.p for m in network.modules() if isinstance(m, torch.nn.Dropout)} == {dropout}
 
 
 def test_augmentation_spans_the_nights_it_promises(gammas):
