@@ -17,7 +17,8 @@ _FUSED = {None: "none", "relu": "relu", "silu": "swish"}
 USES_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-_MIN_SCORING_ROWS = 512
+#: With fewer rows, as of a single event, one plain product is fastest.
+_MIN_LONG_ROWS = 512
 #: Up to here, copying all rows costs less than a second product for the last few.
 _MAX_COPIED_ROWS = 4096
 
@@ -31,21 +32,21 @@ def dense(
     """``activation(x @ weight.T + bias)`` for a two-dimensional ``x``, or blocks of its columns."""
     blocks = [x] if isinstance(x, Tensor) else x
     on_cpu = weight.is_cpu and not torch.compiler.is_exporting()
-    is_scoring = not torch.is_grad_enabled()
-    if not on_cpu:
-        x = F.linear(_joined(blocks), weight, bias)
-    elif torch.is_autocast_enabled("cpu"):
+    is_long = on_cpu and blocks[0].shape[0] >= _MIN_LONG_ROWS
+    if on_cpu and torch.is_autocast_enabled("cpu"):
         x = _Linear.apply(_joined(blocks).bfloat16(), weight, bias)
-    elif USES_ONEDNN and is_scoring and (n_rows := len(blocks[0])) >= _MIN_SCORING_ROWS:
+    elif is_long and USES_ONEDNN and not torch.is_grad_enabled():
         # torch has no public way to ask for oneDNN in float32.
-        product, x = torch.ops.mkldnn._linear_pointwise, _padded(_joined(blocks))
-        return product(x, weight.contiguous(), bias, _FUSED[activation], [], "")[:n_rows]
-    else:
+        product, x = torch.ops.mkldnn._linear_pointwise, _joined(blocks)
+        return product(_padded(x), weight.contiguous(), bias, _FUSED[activation], [], "")[: len(x)]
+    elif is_long and len(blocks) > 1:
         # A product for each block costs less than copying them together.
         weights = weight.split([block.shape[1] for block in blocks], dim=1)
         x = F.linear(blocks[0], weights[0], bias)
         for block, own in zip(blocks[1:], weights[1:]):
             x.addmm_(block, own.T)
+    else:
+        x = F.linear(_joined(blocks), weight, bias)
     return getattr(F, activation)(x, inplace=not x.requires_grad) if activation else x
 
 
