@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 from astropy.table import Table
-from ctapipe.image import dilate
 from helpers import (
     QUICK,
     STEREO,
@@ -283,23 +282,6 @@ def test_augmentation_spans_the_nights_it_promises(gammas):
     bright &= after != 0
     expected = (before * bright * changed.light[:, None]).sum()
     assert after[bright].sum() == pytest.approx(expected, rel=0.03)
-
-
-def test_a_brighter_sky_does_not_amplify_the_light_around_a_shower(gammas):
-    with open_input(gammas) as reader:
-        events = next(reader.chunks(layouts_of(reader.subarray, [1])[0])).events
-        camera = reader.subarray.tel[1].camera.geometry
-    events, rng = events.take(np.flatnonzero(np.diff(events.image_ptr))), np.random.default_rng(0)
-    masks = [np.hypot(camera.pix_x, camera.pix_y).value < 0.07]
-    for _ in range(5):
-        masks.append(dilate(camera, masks[-1]))
-    halo, images = masks[5] & ~masks[2], events.charge.reshape(-1, 960)
-    images[:] = rng.normal(30 * masks[0] + 0.5 * halo, 0.9, images.shape)
-    settings = AugmentationSettings.none().replace(max_noise_factor=3)
-    augment(events, np.full(len(images), 0.81), np.zeros(len(images)), settings, rng, extreme=True)
-    assert images[:, halo].mean() == pytest.approx(0.5, abs=0.05)
-    for pixels in (halo, ~masks[5]):
-        assert images[:, pixels].std() == pytest.approx(0.9 * 3**0.5, rel=0.08)
 
 
 def test_training_fits_a_sky_correction_that_holds_the_cut(monkeypatch):

@@ -23,14 +23,11 @@ _SINGLE_PE_SPREAD = 0.4
 _WINDOW_SPREAD_NS = 2.0
 #: The same for the photons of a shower in one pixel, and how far noise pulls a pulse of its size.
 _PHOTON_SPREAD_NS, _PULL_NS = 1.5, 1.2
-#: The shower's pulses are taken to end this many rings from the mask, and its faintest light here.
-_LIT_RINGS, _HALO_RINGS = 2, 6
+#: The shower's light is taken to end this many rings from the mask.
+_LIT_RINGS = 2
 #: Beyond, this share of the missing variance is amplified noise, up to so many noises: a brighter
-#: sky has a shorter tail. That limit takes away about the last share of the variance.
-_AMPLIFIED, _AMPLIFIED_NOISES, _CLIPPED = 0.78, 2.1, 0.11
-#: An extractor that seeks each pixel's own peak has a pedestal of about one noise, and a long tail
-#: under any sky. Its limit is this much higher, and its new noise as skewed as this share of it.
-_MORE_NOISES_IF_SEEKING, _PHOTONS_IF_SEEKING = 3.0, 0.5
+#: sky has a shorter tail. That limit leaves about the last share of the variance.
+_AMPLIFIED, _AMPLIFIED_NOISES, _CLIPPED = 0.78, 2.1, 0.89
 #: Where each pixel's own peak is sought, this share of the pixels around a mask is so far in time.
 _ASTRAY_SHARE, _ASTRAY_NS = 0.3, 5.0
 _MAX_PHOTONS = 20_000
@@ -46,7 +43,7 @@ class _Tables(NamedTuple):
 
 def impose(events: Events, changes: Changes, pedestal: np.ndarray, seeds: np.ndarray) -> None:
     """Overwrite the pixels of ``events``. ``pedestal`` and ``seeds`` have an entry an image."""
-    rings = clean(events, Cleaning(_HALO_RINGS)).ring
+    rings = clean(events, Cleaning(_LIT_RINGS)).ring
     _impose(events.layout.arrays, events.images, rings, changes, pedestal, seeds, _tables())
 
 
@@ -155,14 +152,13 @@ def _change_light_and_sky(
     bias = camera.bias + (one - light) * pedestal
     thinned = np.float32(1 + _SINGLE_PE_SPREAD**2) * max(light * (one - light), zero)
     amplified = np.sqrt(one + np.float32(_AMPLIFIED) * camera.sky / usual**2) - one
-    seeking = np.float32(min(max(pedestal / usual, zero), one))
-    kept = one - np.float32(_CLIPPED) * (one - seeking)
-    added_far = np.sqrt(camera.sky * (one - np.float32(_AMPLIFIED) * kept))
-    photons = added**2 * (1 - seeking * (1 - _PHOTONS_IF_SEEKING))
-    level = min(np.searchsorted(_SKY_LEVELS_PE, photons), len(_SKY_LEVELS_PE) - 1)
+    added_far = np.sqrt(camera.sky * np.float32(1 - _AMPLIFIED * _CLIPPED))
+    level = min(np.searchsorted(_SKY_LEVELS_PE, added**2), len(_SKY_LEVELS_PE) - 1)
     sky, thinning = tables.sky[level, _place(seed, 1) :], tables.normal[_place(seed, 2) :]
-    limit = np.float32(_AMPLIFIED_NOISES + seeking * _MORE_NOISES_IF_SEEKING) * usual
-    is_far, clipped = ring > _HALO_RINGS, np.fmin(charge - pedestal, limit)
+    is_far, clipped = (
+        ring > _LIT_RINGS,
+        np.fmin(charge - pedestal, np.float32(_AMPLIFIED_NOISES) * usual),
+    )
     mean = np.float32((clipped * is_far).sum() / max(is_far.sum(), 1))
     for pixel in range(len(charge)):
         far = charge[pixel] + amplified * (clipped[pixel] - mean) + added_far * sky[pixel]
