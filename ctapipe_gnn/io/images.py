@@ -71,9 +71,10 @@ class ImageTable:
         starts: np.ndarray,
         pixels: dict[str, np.ndarray],
     ) -> bool:
-        """Write fetched images to ``starts`` in ``pixels``; False if `align` is needed."""
+        """Move the images from ``blocks`` to ``starts`` in ``pixels``; False if `align` is due."""
         found = np.empty((len(events), 2), np.uint64)
-        for unpack, within, places in blocks:
+        while blocks:  # each is freed once done: rows out of order may take a block each
+            unpack, within, places = blocks.pop()
             found[places] = ids_of(chunk := unpack())[within]
             for name, coding in self._codings.items():
                 stored = np.require(chunk[name], None, ["C", "A", "W"])
