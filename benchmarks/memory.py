@@ -8,7 +8,6 @@ full production, the shards of the two files are listed again and again.
 
 import argparse
 import multiprocessing
-import os
 import re
 import tempfile
 import warnings
@@ -39,9 +38,7 @@ def _measured(function, arguments):
     return f"{taken:.1f} s | {peak / 1024:.0f} MB"
 
 
-def row(name, function, *arguments, huge_pages=False):
-    # As ctapipe-train-gnn does, which the imports above come too early for.
-    os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(huge_pages))
+def row(name, function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         print(f"| {name} | {pool.submit(_measured, function, arguments).result()} |", flush=True)
 
@@ -79,13 +76,13 @@ def main():
             train += [f"--architecture={model.architecture}"]
             train += [f"--allowed-tels={tel_id}" for tel_id in tel_ids]
             job = f"store and train an epoch, {times} times"
-            row(job, run_tool, TrainGNNTool, *train, huge_pages=True)
+            row(job, run_tool, TrainGNNTool, *train)
     for n_events in args.production:
         with tempfile.TemporaryDirectory() as name:
             folder, files = Path(name), [args.gamma, args.proton]
             shards = fill_store(folder, files, Selector(Recipe().builder, tel_ids, Config(), []))
             job = f"train for a minute on {n_events:,} stored events"
-            row(job, train_production, shards, n_events, folder, huge_pages=True)
+            row(job, train_production, shards, n_events, folder)
 
 
 if __name__ == "__main__":

@@ -218,8 +218,7 @@ def main():
         os.chdir(folder)
         plain = {}
         for name in NETWORKS:
-            # With huge pages, as ctapipe-train-gnn sets up its process.
-            trained, _ = in_own_process(training_rate, name, args, THP_MEM_ALLOC_ENABLE="1")
+            trained, _ = in_own_process(training_rate, name, args)
             if name != "showernet":
                 plain[name] = in_own_process(plain_rates, name, paths)
             versus = name if name in plain else "tagconv"
@@ -229,7 +228,7 @@ def main():
                 plain[versus][0],
             )
             row(f"train {name}, against plain {versus}", trained, plain[versus][1])
-        alone = dict(THP_MEM_ALLOC_ENABLE="1", OMP_NUM_THREADS="1")
+        alone = dict(OMP_NUM_THREADS="1")
         on_one, loading = in_own_process(training_rate, "showernet", args, **alone)
         row("train showernet, against one core", trained, on_one)
         row("its loader alone, against training on one core", loading, on_one)

@@ -14,16 +14,21 @@ import numba
 _RELATIVE_IMPORT = re.compile(r"^from (\.[\w.]*) import \(?([\w, ]*)", re.MULTILINE)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile once, keep the result on disk, and let other threads run meanwhile."""
     # numba names its cache after the function and watches that one file, although the code has
     # the kernels and constants of other files built in.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    options: dict[str, Any] = dict(nogil=True, error_model="numpy")
+    options.update(nogil=True, error_model="numpy")
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # no folder for the cache is writable
         return numba.njit(function, **options)
+
+
+def vector_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `kernel` whose products and sums may be fused, which rounds them differently."""
+    return kernel(function, fastmath={"contract"})
 
 
 @cache

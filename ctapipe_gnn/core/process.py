@@ -64,13 +64,8 @@ def stop_at_once() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the kernel, which then zeroes it anew.
-
-    Keeping the very largest, EdgeConv's in training, fragments the heap to twice its size. So they
-    are returned where torch uses huge pages, which makes them cheap to get again.
-    """
+    """Stop glibc from returning each large tensor to the kernel, which then zeroes it anew."""
     if platform.libc_ver()[0] == "glibc":
-        largest_mb = 24 if os.environ.get("THP_MEM_ALLOC_ENABLE") == "1" else 256
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_M_MMAP_THRESHOLD, largest_mb * 2**20)
+        mallopt(_M_MMAP_THRESHOLD, 2**28)
         mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from ..core.ragged import owners
 from ..graphs.batch import Nodes
 from .base import Inputs
 from .dense import dense
+from .edge_blocks import mean_of_edges
 from .ops import group_mean, multiply, sparse
 from .published import PublishedNetwork
 
@@ -42,38 +42,33 @@ class EdgeLayer(nn.Module):
 
     def forward(self, x: Tensor, inputs: Inputs) -> Tensor:
         if self.norms[0].training:
-            if not x.is_cpu:
-                return self._train(x, inputs, self.norms[0].momentum)
-            # Only one layer's edges are in memory at a time: the backward pass makes them again,
-            # and must not count the batch in the running statistics a second time.
-            momenta = iter([self.norms[0].momentum, 0.0])
-            return checkpoint(
-                lambda x: self._train(x, inputs, next(momenta)),
-                x,
-                use_reentrant=False,
-                preserve_rng_state=False,
-            )
+            return F.silu(self._train(x, inputs))
         folded = [_fold(linear.weight, norm) for linear, norm in zip(self.linears, self.norms)]
-        edges = F.silu(_first_layer(x, *folded[0], inputs), inplace=True)
+        edges = F.silu(multiply(inputs["edge_ends"], _ends(x, *folded[0])), inplace=True)
         for weight, bias in folded[1:]:
             edges = dense(edges, weight, bias, "silu")
         return F.silu(multiply(inputs["edge_mean"], edges))
 
-    def _train(self, x: Tensor, inputs: Inputs, momentum: float) -> Tensor:
-        edges = _first_layer(x, self.linears[0].weight, None, inputs)
+    def _train(self, x: Tensor, inputs: Inputs) -> Tensor:
+        first, *weights = (linear.weight for linear in self.linears)
+        ends = _ends(x, first, None)
+        if x.is_cpu:
+            return mean_of_edges(ends, weights, self.norms, inputs)
+        edges = multiply(inputs["edge_ends"], ends)
         for number, norm in enumerate(self.norms):
             if number:
-                edges = dense(edges, self.linears[number].weight)
+                edges = dense(edges, weights[number - 1])
             running = norm.running_mean, norm.running_var
-            edges = F.silu(F.batch_norm(edges, *running, norm.weight, norm.bias, True, momentum))
-        return F.silu(multiply(inputs["edge_mean"], edges))
+            edges = F.batch_norm(edges, *running, norm.weight, norm.bias, True, norm.momentum)
+            edges = F.silu(edges)
+        return multiply(inputs["edge_mean"], edges)
 
 
-def _first_layer(x: Tensor, weight: Tensor, bias: Tensor | None, inputs: Inputs) -> Tensor:
+def _ends(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The first layer's two terms of each node: as an edge's target, and as its source."""
     own, difference = weight.chunk(2, dim=1)
     both = None if bias is None else torch.cat([bias, torch.zeros_like(bias)])
-    ends = dense(x, torch.cat([own - difference, difference]), both)
-    return multiply(inputs["edge_ends"], ends.view(-1, weight.shape[0]))
+    return dense(x, torch.cat([own - difference, difference]), both).view(-1, weight.shape[0])
 
 
 def _fold(weight: Tensor, norm: Any) -> tuple[Tensor, Tensor]:

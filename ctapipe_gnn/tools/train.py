@@ -1,8 +1,5 @@
 """``ctapipe-train-gnn``"""
 
-import os
-import sys
-
 from ctapipe.calib import CameraCalibrator
 from ctapipe.core import Provenance, traits
 from ctapipe.instrument import SoftwareTrigger
@@ -101,9 +98,6 @@ class TrainGNNTool(GNNTool):
 
 
 def main() -> None:
-    # torch reads this at its first tensor, so the library cannot set it; see `keep_freed_memory`.
-    if sys.platform == "linux":
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     TrainGNNTool.main()
 
 
