@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -20,14 +21,17 @@ from torch_geometric.utils import softmax
 
 import ctapipe_gnn
 from ctapipe_gnn.config.settings import TASKS, GraphSettings
+from ctapipe_gnn.core.hardware import torch_threads
 from ctapipe_gnn.graphs.pyg import to_data_list
 from ctapipe_gnn.graphs.styles import BUILDERS
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
-from ctapipe_gnn.networks import PyGNetwork, build_network, register_network
+from ctapipe_gnn.networks import PyGNetwork, build_network, edge_blocks, register_network
 from ctapipe_gnn.networks.base import to_device
 from ctapipe_gnn.networks.dense import dense
+from ctapipe_gnn.networks.edgeconv import EdgeLayer, mean_of_edges
 from ctapipe_gnn.networks.ops import max_pool
+from ctapipe_gnn.networks.silu import silu
 from ctapipe_gnn.training.objective import losses, total_loss
 from ctapipe_gnn.training.optimizer import Muon
 
@@ -70,6 +74,42 @@ def test_outputs_and_gradients_match_plain_pyg(run, kind, tel_ids):
     expected = plain.eval()(batch).softmax(dim=1)[:, 1].detach()
     found = torch.from_numpy(ours.eval().infer(graphs)["logit"]).sigmoid().float()
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("n_threads, width", [(1, 16), (3, 13)])
+def test_edges_in_blocks_are_those_of_torchs_layers(run, monkeypatch, n_threads, width):
+    monkeypatch.setattr(edge_blocks, "_BLOCK_SIZE", 20_000)
+    torch.manual_seed(0)
+    inputs = build_network("edgeconv", 4, TASKS, {}).inputs(graphs_of(run, STEREO)[0], True)
+    n_nodes, layer = len(inputs["x"]), EdgeLayer(3, width)
+    for parameter in layer.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    ends, upstream = torch.randn(2 * n_nodes, width) + 2, torch.randn(n_nodes, width)
+
+    def results(mean):
+        own = deepcopy(layer)
+        weights = [linear.weight for linear in own.linears[1:]]
+        means = mean(ends.requires_grad_(), weights, own.norms, inputs)
+        gradients = torch.autograd.grad(means, [ends, *weights, *own.norms.parameters()], upstream)
+        return means, *gradients, *own.norms.buffers()
+
+    with torch_threads(n_threads):
+        first, again = results(edge_blocks.mean_in_blocks), results(edge_blocks.mean_in_blocks)
+    assert all(map(torch.equal, first, again))
+    with torch_threads(2):  # so that SiLU is torch's
+        for found, expected in zip(first, results(mean_of_edges), strict=True):
+            assert (found - expected).float().norm() <= 1e-4 * expected.float().norm()
+
+
+def test_the_fast_silu_and_its_gradient_are_torchs():
+    x = torch.cat([torch.linspace(-30, 30, 100_001), torch.tensor([1e4, torch.nan])])
+    exact = torch.nn.functional.silu(double := x.double().requires_grad_())
+    with torch_threads(1):
+        fast = silu(x.requires_grad_())
+    assert "_SiLU" in fast.grad_fn.name()
+    gradients = (torch.autograd.grad(y[:-2].sum(), of)[0] for y, of in [(fast, x), (exact, double)])
+    for found, expected in [(fast, exact), gradients]:
+        torch.testing.assert_close(found.double(), expected, atol=5e-6, rtol=1e-6, equal_nan=True)
 
 
 @pytest.mark.parametrize("n_rows", [1, 32, 700, 4096, 5001])

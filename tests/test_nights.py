@@ -31,9 +31,12 @@ from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.evaluation.options import Options
 from ctapipe_gnn.evaluation.page import write_page
 from ctapipe_gnn.evaluation.report import evaluate
+from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.nights import periods
+from ctapipe_gnn.nights.changes import Changes, unchanged_cameras, unchanged_pixels
 from ctapipe_gnn.nights.correction import fit_correction
+from ctapipe_gnn.nights.imposing import impose
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.match import MatchGNNTool
 
@@ -226,6 +229,30 @@ def test_imposed_simulations_are_like_the_true_night_and_reproducible(files):
     assert ratios[0] == pytest.approx(1, abs=0.035) and ratios[1] > ratios[0] + 0.04
     with pytest.warns(MismatchWarning, match="night of their own"):
         assert_same_scores(score_file(files["model"], night, night=files["night"]), true)
+
+
+def test_an_imposed_sky_keeps_the_tail_of_a_peak_seeking_extractor(run):
+    with open_input(run) as reader:
+        events = next(reader.chunks(layouts_of(reader.subarray, STEREO)[0])).events
+    rng, n_images = np.random.default_rng(0), len(events.telescope)
+
+    def extracted(rate):
+        """The largest sum of 5 among 25 samples of sky, over its mean."""
+        photons = rng.poisson(rate, (len(events.charge), 25))
+        trace = rng.normal(photons - rate, np.sqrt(0.16 * photons + 0.02))
+        return np.lib.stride_tricks.sliding_window_view(trace, 5, axis=1).sum(axis=2).max(axis=1)
+
+    dark, bright = extracted(0.1), extracted(0.3)
+    cameras, tails = unchanged_cameras(n_images), []
+    cameras["noise"], cameras["sky"] = dark.std(), bright.var() - dark.var()
+    cameras["bias"] = bright.mean() - dark.mean()
+    for offset in (0, dark.mean()):  # without its pedestal, it passes for another extractor
+        events.charge[:] = dark - offset
+        pedestal, seeds = np.full(n_images, dark.mean() - offset), np.arange(n_images, dtype="u8")
+        impose(events, Changes(cameras, unchanged_pixels(0)), pedestal, seeds)
+        tails.append(np.quantile(events.charge + offset, 0.999) / np.quantile(bright, 0.999))
+
+    assert abs(tails[0] - 1) < min(0.03, abs(tails[1] - 1))
 
 
 def test_a_stream_needs_the_night_file(files):

@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .silu import silu
+
 _FUSED = {None: "none", "relu": "relu", "silu": "swish"}
 USES_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -47,7 +49,9 @@ def dense(
             x.addmm_(block, own.T)
     else:
         x = F.linear(_joined(blocks), weight, bias)
-    return getattr(F, activation)(x, inplace=not x.requires_grad) if activation else x
+    if activation == "relu":
+        return F.relu(x, inplace=not x.requires_grad)
+    return silu(x) if activation else x
 
 
 class Dense(nn.Linear):

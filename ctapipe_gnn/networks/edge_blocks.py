@@ -23,14 +23,10 @@ _BLOCK_SIZE = 2**18
 _thread_pools = cache(ThreadpoolController)
 
 
-def mean_of_edges(
+def mean_in_blocks(
     ends: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d], inputs: Inputs
 ) -> Tensor:
-    """The mean over each node's edges, after a round for each of ``norms``; in float32.
-
-    A round is a Linear, BatchNorm and SiLU. The first adds the edge's two ``ends`` in place of the
-    Linear, and the others have ``weights``.
-    """
+    """`edgeconv.mean_of_edges`, always in float32."""
     gains, biases = (torch.stack([getattr(n, name) for n in norms]) for name in ("weight", "bias"))
     return _MeanOfEdges.apply(inputs, norms, ends.float(), torch.stack([*weights]), gains, biases)
 
@@ -69,9 +65,9 @@ class _Norm:
     def backward(self, sums: np.ndarray) -> None:
         """From the sums of y's gradient and of its product with ``z``."""
         self.of_bias, self.of_gain = sums[0], (sums[1] - sums[0] * self.mean) / self.spread
-        slope = self.scale * self.of_gain / self.spread / self.count
-        offset = self.scale * self.of_bias / self.count - slope * self.mean
-        self.backward_terms = np.array([self.scale, slope, offset], np.float32)
+        per_z = self.scale * self.of_gain / self.spread / self.count
+        offset = self.scale * self.of_bias / self.count - per_z * self.mean
+        self.backward_terms = np.array([self.scale, per_z, offset], np.float32)
 
 
 class _Edges:

@@ -3,22 +3,7 @@
 import numpy as np
 
 from ..core.compiled import vector_kernel
-
-_ONE = np.float32(1)
-#: Beyond this, the sigmoid is within 1e-7 of 0 or 1.
-_SATURATED = np.float32(16)
-_TAYLOR = tuple(np.float32(1 / factorial) for factorial in (120, 24, 6, 2, 1, 1))
-
-
-@vector_kernel
-def _sigmoid(x: np.float32) -> np.float32:
-    """Within 1e-6. numba's ``exp`` takes one value at a time, so this is exp(-x / 16) ** 16."""
-    small, power = -min(max(x, -_SATURATED), _SATURATED) / _SATURATED, _TAYLOR[0]
-    for term in _TAYLOR[1:]:
-        power = power * small + term
-    for _ in range(4):
-        power *= power
-    return _ONE / (_ONE + power)
+from .silu import sigmoid, slope
 
 
 @vector_kernel
@@ -28,7 +13,7 @@ def silu(z: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
     for edge in range(len(z)):
         for channel in range(z.shape[1]):
             y = z[edge, channel] * scale[channel] + shift[channel]
-            out[edge, channel] = y * _sigmoid(y)
+            out[edge, channel] = y * sigmoid(y)
     return out
 
 
@@ -40,20 +25,20 @@ def silu_backward(
     for edge in range(len(z)):
         for channel in range(z.shape[1]):
             y = z[edge, channel] * scale[channel] + shift[channel]
-            sigmoid = _sigmoid(y)
-            of_y[edge, channel] = gradient[edge, channel] * sigmoid * (_ONE + y - y * sigmoid)
-            gradient[edge, channel] = y * sigmoid
+            gate = sigmoid(y)
+            of_y[edge, channel] = gradient[edge, channel] * slope(y, gate)
+            gradient[edge, channel] = y * gate
 
 
 @vector_kernel
 def norm_backward(
-    of_y: np.ndarray, z: np.ndarray, scale: np.ndarray, slope: np.ndarray, offset: np.ndarray
+    of_y: np.ndarray, z: np.ndarray, scale: np.ndarray, per_z: np.ndarray, offset: np.ndarray
 ) -> np.ndarray:
     """The gradient of ``z``."""
     out = np.empty_like(z)
     for edge in range(len(z)):
         for channel in range(z.shape[1]):
-            through_statistics = slope[channel] * z[edge, channel] + offset[channel]
+            through_statistics = per_z[channel] * z[edge, channel] + offset[channel]
             out[edge, channel] = scale[channel] * of_y[edge, channel] - through_statistics
     return out
 

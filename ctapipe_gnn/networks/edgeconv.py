@@ -12,9 +12,10 @@ from ..core.ragged import owners
 from ..graphs.batch import Nodes
 from .base import Inputs
 from .dense import dense
-from .edge_blocks import mean_of_edges
+from .edge_blocks import mean_in_blocks
 from .ops import group_mean, multiply, sparse
 from .published import PublishedNetwork
+from .silu import silu
 
 
 class EdgeLayer(nn.Module):
@@ -42,26 +43,31 @@ class EdgeLayer(nn.Module):
 
     def forward(self, x: Tensor, inputs: Inputs) -> Tensor:
         if self.norms[0].training:
-            return F.silu(self._train(x, inputs))
+            first, *weights = (linear.weight for linear in self.linears)
+            mean = mean_in_blocks if x.is_cpu else mean_of_edges
+            return silu(mean(_ends(x, first, None), weights, self.norms, inputs))
         folded = [_fold(linear.weight, norm) for linear, norm in zip(self.linears, self.norms)]
-        edges = F.silu(multiply(inputs["edge_ends"], _ends(x, *folded[0])), inplace=True)
+        edges = silu(multiply(inputs["edge_ends"], _ends(x, *folded[0])))
         for weight, bias in folded[1:]:
             edges = dense(edges, weight, bias, "silu")
-        return F.silu(multiply(inputs["edge_mean"], edges))
+        return silu(multiply(inputs["edge_mean"], edges))
 
-    def _train(self, x: Tensor, inputs: Inputs) -> Tensor:
-        first, *weights = (linear.weight for linear in self.linears)
-        ends = _ends(x, first, None)
-        if x.is_cpu:
-            return mean_of_edges(ends, weights, self.norms, inputs)
-        edges = multiply(inputs["edge_ends"], ends)
-        for number, norm in enumerate(self.norms):
-            if number:
-                edges = dense(edges, weights[number - 1])
-            running = norm.running_mean, norm.running_var
-            edges = F.batch_norm(edges, *running, norm.weight, norm.bias, True, norm.momentum)
-            edges = F.silu(edges)
-        return multiply(inputs["edge_mean"], edges)
+
+def mean_of_edges(
+    ends: Tensor, weights: Sequence[Tensor], norms: Sequence[Any], inputs: Inputs
+) -> Tensor:
+    """In training, the mean over each node's edges, after a round for each of ``norms``.
+
+    A round is a Linear, BatchNorm and SiLU. The first adds the edge's two ``ends`` in place of the
+    Linear, and the others have ``weights``.
+    """
+    edges = multiply(inputs["edge_ends"], ends)
+    for round_, norm in enumerate(norms):
+        if round_:
+            edges = dense(edges, weights[round_ - 1])
+        running = norm.running_mean, norm.running_var
+        edges = silu(F.batch_norm(edges, *running, norm.weight, norm.bias, True, norm.momentum))
+    return multiply(inputs["edge_mean"], edges)
 
 
 def _ends(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -2,13 +2,13 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..core.compiled import kernel
 from ..graphs.batch import Nodes
 from .dense import Dense
 from .ops import Sparse, max_pool, multiply, sparse
+from .silu import silu
 
 #: the ptr, column and weight of a sparse matrix
 _Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -151,7 +151,7 @@ class ImageAttention(nn.Module):
     def forward(self, h: Tensor, partner: Sparse, pair_x: Tensor, padding: Tensor) -> Tensor:
         own, other = self.ends(self.norm(h)).chunk(2, dim=1)
         pairs = self.pair(pair_x) + multiply(partner, other)
-        message = F.silu(pairs.view(h.shape[0], -1, h.shape[1]) + own[:, None])
+        message = silu(pairs.view(h.shape[0], -1, h.shape[1]) + own[:, None])
         score = self.attention(message.flatten(0, 1)).view(h.shape[0], -1, N_ATTENTION_HEADS)
         weight = (score + padding).softmax(dim=1).to(message.dtype)
         heard = (message.unflatten(2, (N_ATTENTION_HEADS, -1)) * weight[..., None]).sum(dim=1)

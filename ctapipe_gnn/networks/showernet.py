@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..core.ragged import owners
@@ -23,6 +22,7 @@ from .layers import (
 )
 from .locating import locate
 from .ops import group_mean, max_pool, multiply, sparse
+from .silu import silu
 
 #: Added to the attention's score of a partner that is not there.
 _NO_PARTNER = np.float32(-1e4)
@@ -145,7 +145,7 @@ class ShowerNet(Network):
     def embed(self, inputs: Inputs) -> Tensor:
         image_x = self.image_scale(inputs["image_x"])
         context = multiply(inputs["graph_of_node"], self.context(image_x))
-        h = F.silu(self.node_in(self.node_scale(inputs["x"])) + context)
+        h = silu(self.node_in(self.node_scale(inputs["x"])) + context)
         for layer in self.pixel_layers:
             h = layer(h, inputs["moments"])
         pooled = [self.pooling(h, inputs["sums"], inputs["node_ptr"]), image_x.to(h.dtype)]

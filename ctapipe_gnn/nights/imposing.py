@@ -25,12 +25,26 @@ _WINDOW_SPREAD_NS = 2.0
 _PHOTON_SPREAD_NS, _PULL_NS = 1.5, 1.2
 #: The shower's light is taken to end this many rings from the mask.
 _LIT_RINGS = 2
-#: Beyond, this share of the missing variance is amplified noise, up to so many noises: a brighter
-#: sky has a shorter tail. That limit leaves about the last share of the variance.
-_AMPLIFIED, _AMPLIFIED_NOISES, _CLIPPED = 0.78, 2.1, 0.89
+#: Beyond, this share of the missing variance is amplified noise.
+_AMPLIFIED = 0.78
 #: Where each pixel's own peak is sought, this share of the pixels around a mask is so far in time.
 _ASTRAY_SHARE, _ASTRAY_NS = 0.3, 5.0
 _MAX_PHOTONS = 20_000
+
+
+class _Tail(NamedTuple):
+    """What a brighter sky does to an extractor's largest noise."""
+
+    #: noise is amplified up to so many noises, which leaves this share of its variance
+    limit: float
+    variance_left: float
+    #: new noise is as skewed as this share of its photons
+    photons: float
+
+
+#: An extractor that seeks each pixel's own peak has a pedestal of about one noise, and keeps its
+#: long tail under any sky. The others have none, and their tail gets shorter.
+_SEEKING_PEDESTAL, _SEEKING_TAIL, _USUAL_TAIL = 0.5, _Tail(5.1, 1.0, 0.5), _Tail(2.1, 0.89, 1.0)
 
 
 class _Tables(NamedTuple):
@@ -152,13 +166,11 @@ def _change_light_and_sky(
     bias = camera.bias + (one - light) * pedestal
     thinned = np.float32(1 + _SINGLE_PE_SPREAD**2) * max(light * (one - light), zero)
     amplified = np.sqrt(one + np.float32(_AMPLIFIED) * camera.sky / usual**2) - one
-    added_far = np.sqrt(camera.sky * np.float32(1 - _AMPLIFIED * _CLIPPED))
-    level = min(np.searchsorted(_SKY_LEVELS_PE, added**2), len(_SKY_LEVELS_PE) - 1)
+    tail = _SEEKING_TAIL if pedestal > _SEEKING_PEDESTAL * usual else _USUAL_TAIL
+    added_far = np.sqrt(camera.sky * np.float32(1 - _AMPLIFIED * tail.variance_left))
+    level = min(np.searchsorted(_SKY_LEVELS_PE, tail.photons * added**2), len(_SKY_LEVELS_PE) - 1)
     sky, thinning = tables.sky[level, _place(seed, 1) :], tables.normal[_place(seed, 2) :]
-    is_far, clipped = (
-        ring > _LIT_RINGS,
-        np.fmin(charge - pedestal, np.float32(_AMPLIFIED_NOISES) * usual),
-    )
+    is_far, clipped = ring > _LIT_RINGS, np.fmin(charge - pedestal, np.float32(tail.limit) * usual)
     mean = np.float32((clipped * is_far).sum() / max(is_far.sum(), 1))
     for pixel in range(len(charge)):
         far = charge[pixel] + amplified * (clipped[pixel] - mean) + added_far * sky[pixel]
