@@ -228,8 +228,7 @@ def main():
                 plain[versus][0],
             )
             row(f"train {name}, against plain {versus}", trained, plain[versus][1])
-        alone = dict(OMP_NUM_THREADS="1")
-        on_one, loading = in_own_process(training_rate, "showernet", args, **alone)
+        on_one, loading = in_own_process(training_rate, "showernet", args, OMP_NUM_THREADS="1")
         row("train showernet, against one core", trained, on_one)
         row("its loader alone, against training on one core", loading, on_one)
         bounds = (serial_rate(args.gamma, n_threads) for n_threads in (16, 2))

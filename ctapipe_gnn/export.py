@@ -50,7 +50,7 @@ def export_onnx(model: Model, path: PathLike) -> None:
         raise InputError("The export needs ONNX: install ctapipe_gnn[onnx].") from error
     arrays = onnx_inputs(model, _example(model))
     tensors = [torch.tensor(values) for values in arrays.values()]
-    flat = _Flat(model.network.cpu(), list(arrays)).eval()
+    flat = _Flat(model.network.for_scoring(torch.device("cpu")), list(arrays)).eval()
     free = {0: torch.export.Dim.AUTO}
     # A mono model's images have one partner each; a stereo model's have any number.
     shapes = [

@@ -90,7 +90,7 @@ class Scorer:
         self.monitor = DataMonitor(model, self.layout, allow_mismatch)
         self.planner = Planner(model, self.layout, None if night is None else load_night(night))
         self._columns = subarray.tel_ids_to_indices(self.layout.tel_ids)
-        model.network.eval().to(choose_device(device))
+        self.network = model.network.for_scoring(choose_device(device))
 
     def __call__(self, events: Events, triggered: np.ndarray) -> Scores:
         """Score the next events of a stream."""
@@ -103,7 +103,7 @@ class Scorer:
         fields = {name: np.empty(0) for task in model.tasks for name in FIELDS[task]}
         if (selected := inspected.selection.passed).any():
             graphs = self.build(inspected, selected)
-            outputs = model.network.infer(graphs, self._in_bfloat16, model.tasks)
+            outputs = self.network.infer(graphs, self._in_bfloat16, model.tasks)
             outputs = model.corrected(outputs, conditions_of(inspected, selected, graphs))
             fields = to_fields(model, outputs, graphs.sky_axes)
         return Predictions(events, triggered, inspected, treatment, fields)

@@ -7,7 +7,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from helpers import STEREO
+from helpers import STEREO, assert_same_scores
 from plain_pyg import corresponding, plain_copy
 from torch_geometric.data import Batch
 from torch_geometric.nn import (
@@ -32,6 +32,7 @@ from ctapipe_gnn.networks.dense import dense
 from ctapipe_gnn.networks.edgeconv import EdgeLayer, mean_of_edges
 from ctapipe_gnn.networks.ops import max_pool
 from ctapipe_gnn.networks.silu import silu
+from ctapipe_gnn.scorer import Scorer
 from ctapipe_gnn.training.objective import losses, total_loss
 from ctapipe_gnn.training.optimizer import Muon
 
@@ -148,6 +149,14 @@ def test_a_step_on_another_device_never_looks_at_values(run, name, monkeypatch):
     with torch.inference_mode():
         outputs = network.eval()(to_device(network.inputs(graphs), device))
     assert all(values.is_meta and len(values) == len(graphs) for values in outputs.values())
+
+
+def test_scoring_on_another_device_leaves_the_callers_model_where_it_is(model, run, scores):
+    model = ctapipe_gnn.load_model(model)
+    with open_input(run) as reader:
+        scorer = Scorer(model, reader.subarray, device="meta")
+    assert all(weights.is_meta for weights in scorer.network.state_dict().values())
+    assert_same_scores(ctapipe_gnn.score_file(model, run, device="cpu"), scores)
 
 
 def test_muon_steps_like_torchs():

@@ -55,18 +55,18 @@ def pixel_importance(
     if "particle_type" not in model.heads:
         raise InputError("The model gives no gammaness. Train it with --task particle_type.")
     layout = layout_for(model, subarray)
-    model.network.eval().cpu()
+    network = model.network.for_scoring(torch.device("cpu"))
     graphs = graphs_of_event(event, model.builder, layout)
     if graphs is None:
         return {}
-    inputs, counts = model.network.inputs(graphs, training=True), np.diff(graphs.nodes.node_ptr)
+    inputs, counts = network.inputs(graphs, training=True), np.diff(graphs.nodes.node_ptr)
     means = np.add.reduceat(graphs.nodes.x, graphs.nodes.node_ptr[:-1]) / counts[:, None]
     start = torch.from_numpy(np.repeat(means, counts, axis=0)).float()
     step = (inputs["x"] - start) / _PATH_STEPS
     total = torch.zeros(len(start))
     for number in range(_PATH_STEPS):
         x = (start + (number + 0.5) * step).requires_grad_()
-        [gradient] = torch.autograd.grad(model.network(inputs | dict(x=x))["logit"].sum(), x)
+        [gradient] = torch.autograd.grad(network(inputs | dict(x=x))["logit"].sum(), x)
         total += (gradient * step).sum(dim=1)
 
     result = {}

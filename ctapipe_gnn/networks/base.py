@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar
+from copy import deepcopy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -36,6 +37,11 @@ class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.sky_correction = SkyCorrection()
+
+    def for_scoring(self, device: torch.device) -> Self:
+        """A copy if it must move: a caller's model left on a GPU would fail in a forked process."""
+        is_there = self.sky_correction.knots.device == device
+        return (self if is_there else deepcopy(self).to(device)).eval()
 
     def node_inputs(self, nodes: Nodes, per_graph: dict[str, np.ndarray], training: bool) -> Inputs:
         """The tensors for `embed`."""

@@ -7,7 +7,7 @@ one of a few counts.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from .silu import silu
 
+Activation = Literal["relu", "silu"] | None
 _FUSED = {None: "none", "relu": "relu", "silu": "swish"}
 USES_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -29,7 +30,7 @@ def dense(
     x: Tensor | Sequence[Tensor],
     weight: Tensor,
     bias: Tensor | None = None,
-    activation: str | None = None,
+    activation: Activation = None,
 ) -> Tensor:
     """``activation(x @ weight.T + bias)`` for a two-dimensional ``x``, or blocks of its columns."""
     blocks = [x] if isinstance(x, Tensor) else x
@@ -57,7 +58,7 @@ def dense(
 class Dense(nn.Linear):
     """`dense` as a module."""
 
-    def __init__(self, n_in: int, n_out: int, activation: str | None = None, bias: bool = True):
+    def __init__(self, n_in: int, n_out: int, activation: Activation = None, bias: bool = True):
         super().__init__(n_in, n_out, bias)
         self.activation = activation
 

@@ -76,7 +76,7 @@ class _Edges:
     def __init__(self, inputs: Inputs, ends: np.ndarray, weights: np.ndarray):
         self.ends, self.weights, self.last = ends, weights, len(weights)
         self.pairs = inputs["edge_ends"].column.numpy().reshape(-1, 2)
-        self.ones = inputs["edge_ends"].weight.numpy()
+        self.ones = np.ones(len(self.pairs), np.float32)
         self.targets, self.shares = self.pairs[:, :1] // 2, inputs["edge_mean"].weight.numpy()
         # Blocks of whole graphs share no node, so their threads never write to the same row.
         ptr = inputs["edge_mean"].ptr.numpy()[inputs["node_ptr"].numpy()]
