@@ -12,11 +12,21 @@ from ctapipe.core import run_tool
 from ctapipe.tools.compute_irf import IrfTool
 from ctapipe.tools.optimize_event_selection import EventSelectionOptimizer
 from gammapy.data import DataStore
-from helpers import TRIGGER, assert_refused, edited, run_command, set_times, subarray_events
+from helpers import (
+    START,
+    TRIGGER,
+    assert_refused,
+    change_images,
+    edited,
+    run_command,
+    set_times,
+    subarray_events,
+)
 from pyirf.cuts import calculate_bin_indices
 
 from ctapipe_gnn import InputError, apply_file, write_dl3
 from ctapipe_gnn.demo import sample_runs, sky_position, write_dl1, write_observed
+from ctapipe_gnn.errors import MismatchWarning
 from ctapipe_gnn.tools.dl3 import GNNDL3Tool
 
 CONFIGS = files("ctapipe_gnn") / "resources" / "irf"
@@ -73,6 +83,58 @@ def test_a_pause_is_no_observation_time(made):
     [path] = write_dl3(file.filename, "dl3", cuts, irf)
     assert len(QTable.read(path, "GTI")) == 2
     assert fits.getheader(path, "EVENTS")["LIVETIME"] == pytest.approx(10, abs=0.1)
+
+
+def scored_without_times(made, model, is_affected):
+    """The model refuses events whose images have no peak times."""
+
+    def blank(table, _):
+        table["peak_time"][is_affected(table["event_id"])] = np.nan
+
+    with edited(made[0] / "run.dl1.h5") as file:
+        change_images(file, blank)
+    with pytest.warns(MismatchWarning, match="stay unscored"):
+        apply_file(model, file.filename, "refused.h5")
+    return "refused.h5"
+
+
+def test_time_in_which_the_model_refused_the_events_is_left_out(made, model):
+    folder, cuts, irf = made
+    source = scored_without_times(made, model, lambda event_id: event_id >= 600)
+    with pytest.warns(MismatchWarning, match="of run 7 is left out"):
+        [path] = write_dl3(source, "dl3", cuts, irf, dead_time_s=0)
+    [whole] = write_dl3(folder / "run.h5", "whole", cuts, irf, dead_time_s=0)
+    [(start, stop)], header = fits.getdata(path, "GTI"), fits.getheader(path, "EVENTS")
+    assert 8 < stop - start < 15 and header["LIVETIME"] == pytest.approx(stop - start)
+    expected = fits.getdata(whole, "EVENTS")
+    expected = expected["EVENT_ID"][expected["TIME"] <= stop]
+    assert len(np.setxor1d(fits.getdata(path, "EVENTS")["EVENT_ID"], expected)) < len(expected) / 20
+
+
+def test_scattered_refusals_are_dead_time(made, model):
+    folder, cuts, irf = made
+    source = scored_without_times(made, model, lambda event_id: event_id % 25 == 0)
+    [path] = write_dl3(source, "dl3", cuts, irf, dead_time_s=0)
+    n_scored = [subarray_events(each)["GNN_is_valid"].sum() for each in (source, folder / "run.h5")]
+    header = fits.getheader(path, "EVENTS")
+    assert header["ONTIME"] == pytest.approx(30, abs=0.2) and header["DEADC"] < 0.98
+    assert header["DEADC"] == pytest.approx(np.divide(*n_scored), abs=0.005)
+
+
+@pytest.mark.parametrize("every", [20, 4])
+def test_scattered_events_without_a_time_are_dead_time(made, every):
+    folder, cuts, irf = made
+    with edited(folder / "run.h5") as file:
+        rows = np.arange(file.get_node(TRIGGER).nrows)
+        set_times(file, np.where(rows % every == 1, -START.unix_tai, rows / 100 - 6))
+    if every == 4:
+        with pytest.raises(InputError, match="Over 10% of its events lack a time"):
+            write_dl3(file.filename, "dl3", cuts, irf)
+        return
+    [path] = write_dl3(file.filename, "dl3", cuts, irf, dead_time_s=0.001)
+    assert len(fits.getdata(path, "GTI")) == 1
+    assert fits.getheader(path, "EVENTS")["LIVETIME"] == pytest.approx(12 * 0.9 * 0.95, abs=0.02)
+    assert not (fits.getdata(path, "EVENTS")["EVENT_ID"] % every == 1).any()
 
 
 def test_cuts_and_irfs_are_interpolated_in_airmass(made):

@@ -66,6 +66,8 @@ def test_one_bright_run_costs_only_its_events(model, chunk_size):
     with pytest.warns(MismatchWarning, match="stay unscored.*pixel noise"):
         found = score_file(model, "both.h5", chunk_size=chunk_size)
     assert not found["GNN_is_valid"][:60].any()
+    is_selected = np.isfinite(found["GNN_local_distance"])
+    assert np.array_equal(found["GNN_mismatch"], is_selected & ~found["GNN_is_valid"])
     assert_same_scores(found[60:], score_file(model, "dark.h5"))
 
 

@@ -12,12 +12,9 @@ from pyirf.cuts import evaluate_binned_cut
 
 from .. import __version__
 from ..errors import InputError
-from ..io.tracks import EARLIEST_TIME, MJD_OF_1970, offline, to_time
+from ..io.tracks import MJD_OF_1970, offline, to_time
 from .runs import Run
 
-#: A pause of this many mean gaps between showers ends a good time interval.
-_PAUSE = 50
-_LEAST_LIVE_SHARE = 0.3
 #: GADF has one pointing for a run; beyond this, the IRFs' offsets would be wrong.
 _MAX_DRIFT_DEG, _POINTING_SAMPLES = 0.1, 200
 _GADF = dict(
@@ -38,41 +35,15 @@ def gadf_hdu(table: QTable, name: str, *classes: str) -> fits.BinTableHDU:
     return hdu
 
 
-def good_times(run: Run, dead_time_s: float | None) -> tuple[np.ndarray, float]:
-    """(n, 2) starts and stops, and the share of their time in which the array could trigger.
-
-    Events without a time or a pointing end an interval, since none of them could be scored.
-    """
-    order = np.argsort(run.times)
-    times, is_good = run.times[order], (run.times > EARLIEST_TIME) & np.isfinite(run.pointing[:, 0])
-    gaps, is_good = np.diff(times), is_good[order]
-    is_live = is_good[1:] & is_good[:-1]
-    if not gaps[is_live].any():
-        raise InputError("Its events have no times or no pointing. Give observed runs with both.")
-    is_live &= gaps < _PAUSE * gaps[is_live].mean()
-    ends = np.flatnonzero(np.diff(is_live, prepend=False, append=False))
-    live_share = (
-        1 - (gaps[is_live].min() if dead_time_s is None else dead_time_s) / gaps[is_live].mean()
-    )
-    if live_share < _LEAST_LIVE_SHARE:
-        raise InputError(
-            f"It would be live for {live_share:.0%} of its time. Give its --dead-time."
-        )
-    return times[ends].reshape(-1, 2), float(live_share)
-
-
 def mean_zenith(run: Run) -> float:
-    return float(90 - np.rad2deg(np.nanmean(run.pointing[:, 0])))
+    return float(90 - np.rad2deg(np.nanmean(run.showers["pointing"][:, 0])))
 
 
 def event_hdus(
     run: Run, cuts: dict[str, QTable], intervals: np.ndarray, live_share: float, target: str
 ) -> list[fits.BinTableHDU]:
     """Of the events that pass pyirf's binned ``cuts``, which are named as their columns."""
-    events = run.events
-    passed = intervals[:, 0].searchsorted(events["time"], "right") > intervals[:, 1].searchsorted(
-        events["time"]
-    )
+    events, passed = run.events, np.ones(len(run.events), bool)
     for name, table in cuts.items():
         passed &= evaluate_binned_cut(events[name], events["energy"] * u.TeV, table, operator.ge)
     events = events[passed]
@@ -120,10 +91,10 @@ def event_hdus(
 
 
 def _pointing(run: Run) -> dict[str, float]:
-    rows = np.flatnonzero((run.times > EARLIEST_TIME) & np.isfinite(run.pointing[:, 0]))
-    rows = rows[np.linspace(0, len(rows) - 1, _POINTING_SAMPLES).astype(int)]
-    alt, az = np.rad2deg(run.pointing[rows]).T
-    track = SkyCoord(*_in_sky(run, run.times[rows], alt, az), unit="deg")
+    known = run.showers[np.isfinite(run.showers["pointing"][:, 0])]
+    sample = known[np.linspace(0, len(known) - 1, _POINTING_SAMPLES).astype(int)]
+    alt, az = np.rad2deg(sample["pointing"]).T
+    track = SkyCoord(*_in_sky(run, sample["time"], alt, az), unit="deg")
     x, y, z = np.median(track.cartesian.xyz.value, axis=1)
     centre = SkyCoord(np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)), unit="rad")
     if (drift := np.quantile(centre.separation(track).deg, 0.98)) > _MAX_DRIFT_DEG:

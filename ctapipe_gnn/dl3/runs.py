@@ -21,11 +21,17 @@ from ..evaluation.pointing import event_pointings
 from ..io.faults import naming, reading
 from ..io.pointing import read_times
 from ..io.reader import is_shower
+from ..io.tracks import EARLIEST_TIME
 
 _CHUNK_EVENTS = 200_000
 _EVENT = np.dtype(
     [("event_id", "u8"), ("multiplicity", "i2")]
     + [(name, "f8") for name in ("time", "gammaness", "energy", "alt", "az")]
+)
+#: The pointing is altitude and azimuth in rad; NaN where it is unknown, or the time is a guess.
+#: A model has refused the events that it selected and left unscored.
+_SHOWER = np.dtype(
+    [("time", "f8"), ("pointing", "f8", 2), ("is_selected", "?"), ("is_refused", "?")]
 )
 
 
@@ -39,13 +45,21 @@ class Prefixes(NamedTuple):
 
 class Run(NamedTuple):
     obs_id: int
-    #: of all showers: the time in seconds, and (n, 2) altitude and azimuth of the pointing in rad
-    times: np.ndarray
-    pointing: np.ndarray
+    #: `_SHOWER` of all triggers but calibration events, by rising time
+    showers: np.ndarray
     #: those that pass the quality criteria, in TeV and degrees
     events: np.ndarray
     location: EarthLocation
     array_name: str
+
+    def during(self, intervals: np.ndarray) -> Run:
+        """The part within these (n, 2) starts and stops."""
+
+        def part(rows: np.ndarray) -> np.ndarray:
+            n_started = intervals[:, 0].searchsorted(rows["time"], "right")
+            return rows[n_started > intervals[:, 1].searchsorted(rows["time"])]
+
+        return self._replace(showers=part(self.showers), events=part(self.events))
 
 
 def files_by_run(inputs: Sequence[Path]) -> dict[int, list[Path]]:
@@ -65,58 +79,83 @@ def files_by_run(inputs: Sequence[Path]) -> dict[int, list[Path]]:
 
 def read_run(obs_id: int, files: Sequence[Path], prefixes: Prefixes, quality: QualityQuery) -> Run:
     """From the files that hold its parts."""
-    times, pointings, events = [], [], [np.empty(0, _EVENT)]
+    showers, events = [np.empty(0, _SHOWER)], [np.empty(0, _EVENT)]
     for path in files:
         with naming(path), reading(), TableLoader(path, focal_length_choice="EQUIVALENT") as loader:
             trigger = (node := loader.h5file.get_node(paths.DL1_SUBARRAY_TRIGGER_TABLE)).read()
             wanted = (trigger["obs_id"] == obs_id) & is_shower(trigger["event_type"])
-            seconds, subarray = read_times(node), loader.subarray
-            times.append(seconds[wanted])
-            pointings.append(event_pointings(loader.h5file, trigger)[wanted])
-            events += _passing(loader, wanted, seconds, prefixes, quality)
+            own, subarray = np.zeros(len(trigger), _SHOWER), loader.subarray
+            own["time"], own["pointing"] = read_times(node), event_pointings(loader.h5file, trigger)
+            for rows, table in _chunks(loader, wanted):
+                named = _choose_prefixes(table, prefixes, quality)
+                own["is_selected"][rows], own["is_refused"][rows] = _verdicts(table, named)
+                found = _events(table, own["time"][rows], named)
+                is_usable = wanted[rows] & np.isfinite(own["pointing"][rows, 0])
+                events.append(found[is_usable & _passes(table, found, quality)])
+            showers.append(_with_guessed_times(own[wanted]))
     joined = np.sort(np.concatenate(events), order="time")
     if len(np.unique(joined["event_id"])) < len(joined):
         raise InputError(f"The inputs hold events of run {obs_id} twice. Give each file once.")
+    every = np.concatenate(showers)
     about = subarray.reference_location, subarray.name
-    return Run(obs_id, np.concatenate(times), np.concatenate(pointings), joined, *about)
+    return Run(obs_id, every[np.argsort(every["time"], kind="stable")], joined, *about)
 
 
-def _passing(
-    loader: TableLoader,
-    wanted: np.ndarray,
-    seconds: np.ndarray,
-    prefixes: Prefixes,
-    quality: QualityQuery,
-) -> Iterator[np.ndarray]:
+def _chunks(loader: TableLoader, wanted: np.ndarray) -> Iterator[tuple[slice, Table]]:
     for start in range(int(wanted.argmax()), len(wanted), _CHUNK_EVENTS):
-        if not wanted[rows := slice(start, start + _CHUNK_EVENTS)].any():
-            continue
-        table = loader.read_subarray_events(rows.start, rows.stop, dl2=True, observation_info=True)
-        energy = _prefix(table, "energy", "--energy-prefix", prefixes.energy, quality)
-        geometry = _prefix(table, "alt", "--geometry-prefix", prefixes.geometry, quality)
-        _prefix(table, "prediction", "the cuts' classifier", prefixes.gammaness, quality)
-        events = np.zeros(len(table), _EVENT)
-        events["event_id"], events["time"] = table["event_id"], seconds[rows]
-        events["gammaness"] = table[f"{prefixes.gammaness}_prediction"]
-        events["energy"] = table[f"{energy}_energy"].quantity.to_value(u.TeV)
-        for name in ("alt", "az"):
-            events[name] = table[f"{geometry}_{name}"].quantity.to_value(u.deg)
-        used = [
-            table[n]
-            for p in (prefixes.gammaness, energy, geometry)
-            if (n := f"{p}_telescopes") in table.colnames
-        ]
-        events["multiplicity"] = np.sum(used or [table["tels_with_trigger"]], axis=2).min(axis=0)
-        is_known = np.isfinite(
-            events["gammaness"] + events["energy"] + events["alt"] + events["az"]
+        if wanted[rows := slice(start, start + _CHUNK_EVENTS)].any():
+            table = loader.read_subarray_events(start, rows.stop, dl2=True, observation_info=True)
+            yield rows, table
+
+
+def _with_guessed_times(showers: np.ndarray) -> np.ndarray:
+    """A shower without a time came between its neighbours in the file, if any has one."""
+    has_time, rows = showers["time"] > EARLIEST_TIME, np.arange(len(showers))
+    if not has_time.any():
+        return showers[:0]
+    showers["time"] = np.interp(rows, rows[has_time], showers["time"][has_time])
+    showers["pointing"][~has_time] = np.nan
+    return showers
+
+
+def _verdicts(table: Table, prefixes: Prefixes) -> np.ndarray:
+    """Which events any of the networks in use has selected, and which refused."""
+    verdicts = np.zeros((2, len(table)), bool)
+    for prefix in (name for name in prefixes if f"{name}_mismatch" in table.colnames):
+        is_valid, is_outside = (
+            np.asarray(table[f"{prefix}_{n}"]) for n in ("is_valid", "mismatch")
         )
-        try:
-            passed = quality.get_table_mask(table)
-        except ExpressionError as error:
-            raise InputError(
-                f"The cuts' criteria do not fit it ({error}). Score it as the simulations were."
-            ) from error
-        yield events[wanted[rows] & is_known & np.asarray(passed)]
+        verdicts |= [is_valid | is_outside, is_outside & ~is_valid]
+    return verdicts
+
+
+def _events(table: Table, seconds: np.ndarray, prefixes: Prefixes) -> np.ndarray:
+    events = np.zeros(len(table), _EVENT)
+    events["event_id"], events["time"] = table["event_id"], seconds
+    events["gammaness"] = table[f"{prefixes.gammaness}_prediction"]
+    events["energy"] = table[f"{prefixes.energy}_energy"].quantity.to_value(u.TeV)
+    for name in ("alt", "az"):
+        events[name] = table[f"{prefixes.geometry}_{name}"].quantity.to_value(u.deg)
+    used = [table[n] for prefix in prefixes if (n := f"{prefix}_telescopes") in table.colnames]
+    events["multiplicity"] = np.sum(used or [table["tels_with_trigger"]], axis=2).min(axis=0)
+    return events
+
+
+def _passes(table: Table, events: np.ndarray, quality: QualityQuery) -> np.ndarray:
+    try:
+        passed = np.asarray(quality.get_table_mask(table))
+    except ExpressionError as error:
+        raise InputError(
+            f"The cuts' criteria do not fit it ({error}). Score it as the simulations were."
+        ) from error
+    return passed & np.isfinite(sum(events[name] for name in ("gammaness", "energy", "alt", "az")))
+
+
+def _choose_prefixes(table: Table, given: Prefixes, quality: QualityQuery) -> Prefixes:
+    energy = _prefix(table, "energy", "--energy-prefix", given.energy, quality)
+    geometry = _prefix(table, "alt", "--geometry-prefix", given.geometry, quality)
+    gammaness = _prefix(table, "prediction", "the cuts' classifier", given.gammaness, quality)
+    return Prefixes(gammaness, energy, geometry)
 
 
 def _prefix(

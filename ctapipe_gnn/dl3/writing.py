@@ -11,7 +11,8 @@ from astropy.table import QTable
 from ..core.files import Files, PathLike, atomic_output, check_output, find_files
 from ..errors import InputError
 from ..io.faults import naming
-from .event_list import event_hdus, gadf_hdu, good_times, mean_zenith
+from .event_list import event_hdus, gadf_hdu, mean_zenith
+from .live_time import good_times
 from .responses import RESPONSES, Responses
 from .runs import Prefixes, files_by_run, read_run
 
@@ -74,6 +75,7 @@ def write_dl3(
             run = read_run(obs_id, files, prefixes, responses.quality)
             with naming(files[0]):
                 intervals, live_share = good_times(run, dead_time_s)
+                run = run.during(intervals)
                 response = responses.at(mean_zenith(run))
                 hdus = event_hdus(run, response.cuts, intervals, live_share, target)
             with atomic_output(outputs[obs_id]) as partial:

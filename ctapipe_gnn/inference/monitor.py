@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     """Masks of events."""
 
     usable: np.ndarray
-    #: usable on request only
+    #: selected, and usable on request only or not at all
     mismatch: np.ndarray
 
 
@@ -76,7 +76,7 @@ class DataMonitor:
         usable = selected & ~lost & (self.allow_mismatch | ~outside)
         self._n_usable += int(usable.sum())
         self._n_outside += int((outside & ~usable).sum())
-        return Verdict(usable, usable & outside)
+        return Verdict(usable, outside | lost)
 
     def check_calibration(self, processing: dict[str, Any] | None) -> None:
         """Before the first event of raw data, with their `Reader.processing`."""

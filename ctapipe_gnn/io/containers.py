@@ -22,7 +22,7 @@ EXTRAS = dict(
         np.nan * u.m, "tightest local-distance cut that leaves enough images", unit=u.m
     ),
     noise=Field(np.nan, "mean pixel noise of the images that pass the size cut, in p.e."),
-    mismatch=Field(False, "scored on request, although outside what the model was trained for"),
+    mismatch=Field(False, "outside what the model was trained for; valid on request only"),
 )
 #: All of ctapipe's three containers have these, and TableLoader numbers columns that clash.
 SHARED_FIELDS = ("is_valid", "goodness_of_fit", "telescopes")
