@@ -1,6 +1,6 @@
 """Measuring observed runs, and the simulations that are to be turned into their night."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from .config.reading import ConfigLike, to_config
 from .core.files import Files, PathLike, check_output, find_files
 from .core.parallel import available_cores
 from .data.events import Events
+from .data.layout import Layout
 from .errors import InputError
 from .inference.matching import layout_for
 from .inference.treatment import TOO_OLD, Planner
@@ -26,6 +27,7 @@ from .nights.baseline import references_of
 from .nights.findings import findings, unmatched
 from .nights.imposed import Imposer, is_simulated
 from .nights.night_file import Night, check_light, save_night
+from .nights.outages import check_same_telescopes, find_outages, has_image
 from .nights.periods import Meter, sizes_of, with_periods
 from .nights.state import Estimate, Period
 from .scoring import as_model
@@ -86,7 +88,7 @@ def match_night(
     meter, sample = replace(files, config=to_config(config, APPLYING, focal_length_choice)).sample(
         protons
     )
-    measured = [files.measure(path, with_showers=bool(references)) for path in runs]
+    measured = [files.measure(path, meter.layout, bool(references)) for path in runs]
     periods = [period for each in measured for period in each.periods]
     if not 0 < len(periods) <= MAX_PERIODS:
         raise InputError(
@@ -94,9 +96,12 @@ def match_night(
             f"1 to {MAX_PERIODS}, with some hundred events each at least."
         )
 
+    if files.model.has_fixed_telescopes:  # it refuses an outage's events, which DL3 leaves out
+        periods = [replace(each, outages=[]) for each in periods]
+
     tel_ids = meter.layout.tel_ids.tolist()
     if references:
-        known = [files.measure(path, with_showers=True) for path in references]
+        known = [files.measure(path, meter.layout, with_showers=True) for path in references]
         lights = _lights_by_rate(measured, known, light or 1)
         source = f"from the rate of cosmic rays against {', '.join(p.name for p in references)}"
     elif light is not None:
@@ -130,6 +135,8 @@ def describe_night(night: Night) -> str:
             if np.isnan(value)
             else f"  Light: {light} of the simulations', {night.light_source}."
         )
+        for tel_ids, share in period.outages:
+            lines.append(f"  No images from telescopes {tel_ids}, for {share:.0%} of the showers.")
         for tel_id, state in period.cameras.items():
             found = findings(state, night.simulated.get(tel_id, {}))
             lines.append(f"  Telescope {tel_id}, on {state.n_images:,} images:")
@@ -185,15 +192,19 @@ class _Files:
         assert meter is not None
         return meter, sample
 
-    def measure(self, path: Path, with_showers: bool) -> _Measured:
+    def measure(self, path: Path, simulated: Layout, with_showers: bool) -> _Measured:
         counts: Counter[Period] = Counter()
+        seen: dict[Period, list[np.ndarray]] = defaultdict(list)
         lights, altitudes, showers = [], [np.zeros(0)], {}
         with open_input(path, self.config, self.model.conditions.processing) as reader:
             meter = self._meter(reader.subarray)
             chunks = reader.chunks(meter.layout)
             for (events, _), periods, period in with_periods(chunks, meter, available_cores()):
-                for each, count in zip(periods, np.bincount(period).tolist()):
-                    counts[each] += count
+                for number, each in enumerate(periods):
+                    counts[each] += int(np.sum(period == number))
+                    seen[each].append(
+                        has_image(events)[events.records["is_shower"] & (period == number)]
+                    )
                 if with_showers:
                     lights.append(absolute.brightest_light(events, self.model.builder.cleaning))
                     altitudes.append(events.pointing[:1, 0])
@@ -202,7 +213,14 @@ class _Files:
                 for obs_id, rows in reader.runs.items():
                     seconds = absolute.seconds_observed(reader.times[rows])
                     showers[obs_id] = absolute.Showers(light[rows], seconds, float(altitude))
-        return _Measured([replace(p, n_events=n) for p, n in counts.items() if p.cameras], showers)
+        measured = [
+            replace(
+                p, n_events=n, outages=find_outages(np.vstack(seen[p]), meter.layout, simulated)
+            )
+            for p, n in counts.items()
+            if p.cameras
+        ]
+        return _Measured(measured, showers)
 
 
 def _joined(parts: Iterable[absolute.Showers]) -> absolute.Showers:
@@ -215,8 +233,10 @@ def _lights_by_rate(
     runs: list[_Measured], known: list[_Measured], light: float
 ) -> dict[int, Estimate]:
     reference = _joined(showers for each in known for showers in each.showers.values())
+    periods, usual = ([p for each in files for p in each.periods] for files in (runs, known))
     lights = {}
-    for obs_id in {period.obs_id for each in runs for period in each.periods}:
+    for obs_id in {period.obs_id for period in periods}:
+        check_same_telescopes([period for period in periods if period.obs_id == obs_id], usual)
         own = _joined(each.showers[obs_id] for each in runs if obs_id in each.showers)
         lights[obs_id] = Estimate(*(light * x for x in absolute.light_by_rate(own, reference)))
     return lights

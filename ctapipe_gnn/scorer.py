@@ -110,9 +110,13 @@ class Scorer:
 
     def inspect(self, events: Events, treatment: Treatment) -> tuple[Events, Inspected, Treatment]:
         """Impose, select, mend and clean. Pedestal events have told their part, and drop out."""
-        treatment, events = treatment.of_showers(events), events.without_calibration_images()
-        if self.planner.imposer is not None:
-            self.planner.imposer(events, treatment.imposed)
+        treatment = treatment.of_images(events.records["is_shower"][events.event_of_image])
+        events = events.without_calibration_images()
+        if (imposer := self.planner.imposer) is not None:
+            if (absent := imposer.absent(events) & treatment.imposed[:, None]).any():
+                events, kept = events.without_telescopes(absent)
+                treatment = treatment.of_images(kept)
+            imposer(events, treatment.imposed)
         return events, inspect_mended(self.model.builder, events, treatment.mending), treatment
 
     def judge(self, predictions: Predictions) -> Scores:

@@ -104,6 +104,21 @@ def change_subarray(file, geometry=None, optics=None, ids=None, position=None):
             table.remove()
 
 
+def switch_off(source, tel_id, is_off):
+    trigger = read_table(source, TRIGGER)
+    gone = set(trigger["obs_id", "event_id"][is_off].as_array().tolist())
+    with edited(source) as file:
+        triggered = np.array(trigger["tels_with_trigger"])
+        triggered[is_off, tel_id - 1] = False
+        file.get_node(TRIGGER).modify_column(column=triggered, colname="tels_with_trigger")
+        for table in list(file.walk_nodes("/", "Table")):
+            if {"tel_id", "event_id"} <= set(table.colnames):
+                keys = table[:][["obs_id", "event_id"]].tolist()
+                lost = np.array([key in gone for key in keys]) & (table.col("tel_id") == tel_id)
+                rewrite(table, lambda rows, lost=lost: rows[~lost])
+    return file.filename
+
+
 def train(*files, **options):
     return ctapipe_gnn.train(*files, **SMALL | options)
 

@@ -1,5 +1,6 @@
 """Measuring a night, mending it, and matching simulations to it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import faults
@@ -16,12 +17,14 @@ from helpers import (
     TRIGGER,
     assert_refused,
     assert_same_scores,
+    change_subarray,
     edited,
     rewrite,
     run_command,
     set_times,
     stage_arguments,
     subarray_events,
+    switch_off,
 )
 
 import ctapipe_gnn
@@ -34,9 +37,12 @@ from ctapipe_gnn.evaluation.report import evaluate
 from ctapipe_gnn.io.instrument import layouts_of
 from ctapipe_gnn.io.opening import open_input
 from ctapipe_gnn.nights import periods
+from ctapipe_gnn.nights.absolute_light import seconds_observed
 from ctapipe_gnn.nights.changes import Changes, unchanged_cameras, unchanged_pixels
 from ctapipe_gnn.nights.correction import fit_correction
 from ctapipe_gnn.nights.imposing import impose
+from ctapipe_gnn.nights.night_file import load_night
+from ctapipe_gnn.nights.state import Estimate
 from ctapipe_gnn.tools.apply import ApplyGNNTool
 from ctapipe_gnn.tools.match import MatchGNNTool
 
@@ -210,6 +216,14 @@ def test_the_light_comes_from_rates_or_from_muons(files):
     assert "rate" in by_rate.light_source and "muon" in by_muons.light_source
     with pytest.raises(InputError, match="times"):
         match_night(files["model"], files["run"], paths[0], reference=paths[0])
+    three = switch_off(paths[0], 2, np.ones(len(read_table(paths[0], TRIGGER)), bool))
+    with pytest.raises(InputError, match="Telescope 2 was off in only one"):
+        match_night(files["model"], three, paths[0], reference=paths[0])
+
+
+def test_neither_a_pause_nor_a_lost_clock_adds_to_the_time_of_a_rate():
+    times = 1.6e9 + np.r_[0:1000, 2000:3000] / 10
+    assert seconds_observed(np.r_[times, 0]) == pytest.approx(200, abs=0.3)
 
 
 def test_imposed_simulations_are_like_the_true_night_and_reproducible(files):
@@ -301,6 +315,50 @@ def test_training_for_a_night_removes_its_energy_bias(files):
         for m in (files["model"], tuned)
     )
     assert before < 0.8 and after == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_telescope_that_was_off_is_taken_out_of_the_simulations(files, is_listed):
+    model, gammas, protons = (files[name] for name in ("model", "gamma", "proton"))
+    if is_listed:
+        run = switch_off(protons, 2, np.ones(len(read_table(protons, TRIGGER)), bool))
+    else:
+        with edited(protons) as file:
+            change_subarray(file, ids={n: n for n in (1, 3, 4, 5)})
+        run = file.filename
+    night = match_night(model, run, files["train_proton"], "night.yaml", light=1)
+    assert "No images from telescopes [2], for 100%" in ctapipe_gnn.describe_night(night)
+    found, whole = score_file(model, gammas, night="night.yaml"), score_file(model, gammas)
+    always_on = replace(night, periods=[replace(each, outages=[]) for each in night.periods])
+    assert_same_scores(found, score_file(model, gammas, night=always_on, allowed_tels=[1, 3, 4]))
+    assert found["GNN_is_valid"].sum() < 0.9 * whole["GNN_is_valid"].sum()
+
+
+def test_outages_are_imposed_as_often_as_they_were_observed(files):
+    model, gammas, protons = (files[name] for name in ("model", "gamma", "proton"))
+    place = np.linspace(0, 1, len(read_table(protons, TRIGGER)))
+    run = Path(switch_off(protons, 2, place > 0.7)).rename("first.h5")
+    night = match_night(model, switch_off(run, 3, abs(place - 0.3) < 0.2), files["train_proton"])
+    found = score_file(model, gammas, night=night)
+    in_all = score_file(model, gammas)["GNN_telescopes"][:, :4].all(axis=1)
+    used = np.asarray(found["GNN_telescopes"])[in_all & found["GNN_is_valid"], :4]
+    np.testing.assert_allclose(used.mean(axis=0), [1, 0.7, 0.6, 1], atol=0.07)
+    assert (used.sum(axis=1) < 3).mean() < 0.01
+    assert_same_scores(score_file(model, gammas, night=night, chunk_size=77), found)
+
+
+def test_a_night_that_the_model_refuses_in_part_gives_no_simulations(files):
+    night = load_night(files["night"])
+    [usual] = night.periods
+    camera = replace(
+        usual.cameras[1], values=usual.cameras[1].values | dict(time_spread=Estimate(3, 0))
+    )
+    beyond = replace(usual, obs_id=99, n_events=1000, cameras=usual.cameras | {1: camera})
+    night = replace(night, periods=[usual, beyond])
+    with pytest.raises(InputError, match="effective area would lack them"):
+        score_file(files["model"], files["gamma"], night=night)
+    with pytest.warns(MismatchWarning, match="scored on request"):
+        score_file(files["model"], files["gamma"], night=night, allow_mismatch=True)
 
 
 def test_the_report_names_causes_before_and_after_matching(files):

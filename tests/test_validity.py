@@ -15,17 +15,16 @@ from helpers import (
     SHOWERS,
     SMALL,
     STEREO,
-    TRIGGER,
     assert_refused,
     assert_same_scores,
     change_images,
     change_subarray,
     edited,
     fill,
-    rewrite,
     run_command,
     stage_arguments,
     subarray_events,
+    switch_off,
 )
 
 import ctapipe_gnn
@@ -92,21 +91,6 @@ def test_range_of_zenith_angles(model, run, trained, zenith, is_inside):
     else:
         with pytest.raises(InputError, match=f"zenith angle of {zenith} deg"):
             score_file(loaded, file.filename)
-
-
-def switch_off(source, tel_id, is_off):
-    trigger = read_table(source, TRIGGER)
-    gone = set(trigger["obs_id", "event_id"][is_off].as_array().tolist())
-    with edited(source) as file:
-        triggered = np.array(trigger["tels_with_trigger"])
-        triggered[is_off, tel_id - 1] = False
-        file.get_node(TRIGGER).modify_column(column=triggered, colname="tels_with_trigger")
-        for table in list(file.walk_nodes("/", "Table")):
-            if {"tel_id", "event_id"} <= set(table.colnames):
-                keys = table[:][["obs_id", "event_id"]].tolist()
-                lost = np.array([key in gone for key in keys]) & (table.col("tel_id") == tel_id)
-                rewrite(table, lambda rows, lost=lost: rows[~lost])
-    return file.filename
 
 
 @pytest.mark.parametrize("off", [slice(400, None), slice(250, 400)], ids=["a run", "a while"])

@@ -84,6 +84,11 @@ class Events:
         kept = self._with_images(np.flatnonzero(~unwanted))
         return replace(kept, image_ptr=pointers(~unwanted)[self.image_ptr])
 
+    def without_telescopes(self, absent: np.ndarray) -> tuple[Events, np.ndarray]:
+        """Had these (n_events, n_telescopes) been switched off; and a mask of the images left."""
+        is_gone = absent[self.event_of_image, self.telescope]
+        return replace(self.without_images(is_gone), silent=self.silent & ~absent), ~is_gone
+
     def seen_by(self, layout: Layout) -> Events:
         """A copy with the images of another layout, all of whose telescopes this one has."""
         columns = self.layout.tel_ids.argsort()

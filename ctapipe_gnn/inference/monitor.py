@@ -26,6 +26,8 @@ OVERRIDE = "--allow-mismatch (in Python and the stage: allow_mismatch) scores th
 _AZIMUTH_MARGIN_DEG, _INTERPOLATED_AZIMUTH_DEG = 10.0, 60.0
 #: A file is refused if over this share of its selected events is outside the model's range.
 _REFUSED_SHARE = 0.9
+#: Simulations on an imposed night are for IRFs, whose effective area would lack as much.
+_REFUSED_SHARE_OF_IMPOSED = 0.03
 #: A stream cannot wait for its end. It is stopped if it begins with this many events outside.
 _STREAM_PATIENCE = 200
 
@@ -48,6 +50,7 @@ class DataMonitor:
         self._airmass_ranges = model.conditions.airmass_ranges()
         self._cuts = np.zeros(len(CUTS) + 1, int)
         self._n_usable = self._n_outside = 0
+        self._is_imposed = False
         self._n_hindered: Counter[str] = Counter()
         self._messages: dict[str, str] = {}
         self._reported: set[str] = set()
@@ -55,6 +58,7 @@ class DataMonitor:
     def judge(self, inspected: Inspected, treatment: Treatment) -> Verdict:
         """Of the next events."""
         events, selected = inspected.events, inspected.selection.passed
+        self._is_imposed |= bool(treatment.imposed.any())
         self._cuts += count_cuts(inspected.selection.failed_cut)
         outside, lost = np.zeros((2, len(selected)), bool)
         if not selected.any():
@@ -105,6 +109,12 @@ class DataMonitor:
             self._report("nothing", f"No event is scored: {describe_cuts(self._cuts)}.")
         elif not self._n_usable or self._n_outside > _REFUSED_SHARE * n_selected:
             raise self._refusal()
+        elif self._is_imposed and self._n_outside > _REFUSED_SHARE_OF_IMPOSED * n_selected:
+            raise InputError(
+                f"On this night, the model would refuse {self._n_outside / n_selected:.0%} of the "
+                "selected events, and the effective area would lack them. Match only runs that it "
+                f"scores. {self._refusal()}"
+            )
         for cause, message in self._messages.items():
             share = f"{self._n_hindered[cause]:,} of {n_selected:,} selected events"
             self._report(cause, f"{share} {self._fate(cause)}: they {message}.")

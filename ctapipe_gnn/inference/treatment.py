@@ -47,9 +47,8 @@ class Treatment(NamedTuple):
     beyond: np.ndarray
     complaint: str
 
-    def of_showers(self, events: Events) -> Treatment:
-        """Without the images of calibration events."""
-        kept = events.records["is_shower"][events.event_of_image]
+    def of_images(self, kept: np.ndarray) -> Treatment:
+        """For the same events with only these images (a mask)."""
         mending = self.mending and self.mending._replace(cameras=self.mending.cameras[kept])
         return self._replace(mending=mending, beyond=self.beyond[kept])
 

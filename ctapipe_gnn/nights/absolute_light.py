@@ -12,6 +12,7 @@ from ..data.events import Events
 from ..data.sky import SAME_AIRMASS, log_airmass
 from ..errors import InputError
 from ..graphs.cleaning import Cleaning, clean
+from ..io.tracks import EARLIEST_TIME
 from .state import Estimate
 
 _MUON_COLUMN, _MIN_MUONS = "muonefficiency_optical_efficiency", 20
@@ -73,7 +74,7 @@ class Showers(NamedTuple):
 
 
 def seconds_observed(times: np.ndarray) -> float:
-    gaps = np.diff(np.sort(times[np.isfinite(times)]))
+    gaps = np.diff(np.sort(times[times > EARLIEST_TIME]))
     return float(gaps[gaps < _PAUSE * gaps.mean()].sum()) if gaps.any() else 0.0
 
 

@@ -1,6 +1,5 @@
 """Random nights for training: imposed on the images, and then mended as a measured one is."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -86,9 +85,8 @@ def augment(
     absent_share = rng.random(n) * _MAX_ABSENT * (rng.random(n) < settings.absent_share)
     absent = rng.random(events.silent.shape) < absent_share[:, None]
     if absent.any():
-        is_gone = absent[event, events.telescope]
-        events, cameras = events.without_images(is_gone), cameras[~is_gone]
-        events = replace(events, silent=events.silent & ~absent)
+        events, kept = events.without_telescopes(absent)
+        cameras = cameras[kept]
     return Augmented(
         events, Changes(cameras, pixels), light, random_views(n, rng) * settings.mirror
     )

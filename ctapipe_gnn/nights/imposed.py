@@ -20,7 +20,7 @@ class Imposer:
 
     def __init__(self, night: Night, layout: Layout):
         night.check_fits(layout)
-        self.periods = night.periods
+        self.periods, self._tel_ids = night.periods, layout.tel_ids
         shares = np.cumsum([period.n_events for period in self.periods])
         self._shares, tel_ids = shares[:-1] / shares[-1], layout.tel_ids.tolist()
         references = [night.simulated.get(tel_id, {}) for tel_id in tel_ids]
@@ -37,6 +37,17 @@ class Imposer:
     def period_of(self, events: Events) -> np.ndarray:
         """Of each event, an index into `periods`."""
         return self._shares.searchsorted(_seeds(events) / 2.0**64, "right")
+
+    def absent(self, events: Events) -> np.ndarray:
+        """(n_events, n_telescopes): switched off, as often as in each event's period."""
+        absent, period = np.zeros(events.silent.shape, bool), self.period_of(events)
+        draw = scramble(_seeds(events)) / 2.0**64
+        for number in np.unique(period):
+            start = 0.0
+            for tel_ids, share in self.periods[number].outages:
+                is_drawn = (period == number) & (draw >= start) & (draw < start + share)
+                absent[is_drawn], start = np.isin(self._tel_ids, tel_ids), start + share
+        return absent
 
     def __call__(self, events: Events, wanted: np.ndarray, salt: int = 0) -> None:
         """Overwrite the pixels of the wanted events (a mask). Each ``salt`` gives other noise."""

@@ -14,7 +14,7 @@ from ..data.layout import Layout
 from ..errors import InputError
 from .baseline import Reference
 from .changes import PIXEL, unchanged_pixels
-from .state import QUANTITIES, CameraState, Estimate, Period
+from .state import QUANTITIES, CameraState, Estimate, Outage, Period
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 100_000_000
@@ -114,7 +114,9 @@ def _stored(period: Period) -> dict[str, Any]:
 
     states = {name: {n: camera(s) for n, s in getattr(period, name).items()} for name in _STATES}
     numbers = {name: getattr(period, name) for name in _NUMBERS}
-    return numbers | dict(light=[*map(float, period.light)]) | states
+    # Without the key, a night that has no outage keeps its checksum.
+    outages = dict(outages=[each._asdict() for each in period.outages]) if period.outages else {}
+    return numbers | dict(light=[*map(float, period.light)]) | outages | states
 
 
 def _period(values: dict[str, Any]) -> Period:
@@ -123,7 +125,13 @@ def _period(values: dict[str, Any]) -> Period:
     given: dict[str, Any] = {name: max(int(values[name]), 0) for name in _NUMBERS}
     for name in _STATES:
         given[name] = {int(tel_id): _camera(each) for tel_id, each in values[name].items()}
-    return Period(**given, light=light)
+    outages = [
+        Outage([*map(int, each["tel_ids"])], float(each["share"]))
+        for each in values.get("outages", ())
+    ]
+    if not all(each.share >= 0 for each in outages) or sum(each.share for each in outages) > 1.001:
+        raise ValueError("the outages' shares are impossible")
+    return Period(**given, light=light, outages=outages)
 
 
 def _camera(values: dict[str, Any]) -> CameraState:

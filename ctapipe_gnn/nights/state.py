@@ -42,6 +42,13 @@ class CameraState:
         return self.values[name].value
 
 
+class Outage(NamedTuple):
+    """These telescopes, and no others, gave no images for a share of a period's showers."""
+
+    tel_ids: list[int]
+    share: float
+
+
 @dataclass(frozen=True, eq=False)
 class Period:
     """Consecutive events of a run, and the state that was measured on the first of them."""
@@ -52,9 +59,10 @@ class Period:
     checksum: int
     #: by telescope id; none for a camera with too few images
     cameras: dict[int, CameraState]
-    #: of a night file: its share of the night, and its light over the simulations'
+    #: of a night file: its share of the night, its light over the simulations', and its outages
     n_events: int = 0
     light: Estimate = Estimate()
+    outages: list[Outage] = field(default_factory=list)
     #: ... and what is measured on the simulations once they are turned into this period
     matched: dict[int, CameraState] = field(default_factory=dict)
 
