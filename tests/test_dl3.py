@@ -85,6 +85,16 @@ def test_a_pause_is_no_observation_time(made):
     assert fits.getheader(path, "EVENTS")["LIVETIME"] == pytest.approx(10, abs=0.1)
 
 
+def test_a_repeated_time_does_not_hide_the_dead_time(made):
+    folder, cuts, irf = made
+    with edited(folder / "run.h5") as file:
+        gaps = 0.002 + np.random.default_rng(0).exponential(0.008, file.get_node(TRIGGER).nrows)
+        gaps[500] = 0
+        set_times(file, np.cumsum(gaps) - 6)
+    [path] = write_dl3(file.filename, "dl3", cuts, irf)
+    assert fits.getheader(path, "EVENTS")["DEADC"] == pytest.approx(0.8, abs=0.02)
+
+
 def scored_without_times(made, model, is_affected):
     """The model refuses events whose images have no peak times."""
 

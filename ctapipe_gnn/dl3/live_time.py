@@ -11,6 +11,8 @@ from .runs import Run
 #: A pause of this many mean gaps between showers ends a good time interval.
 _PAUSE = 50
 _LEAST_LIVE_SHARE = 0.3
+#: This share of the gaps may be shorter than the dead time, by faults of the clock.
+_SHORT_GAPS = 1e-3
 #: Lost events are dead time, up to this share of so many in a row. Beyond it the time is left out,
 #: since the loss may depend on the shower, and the IRFs know nothing of it.
 _MOST_LOST, _WINDOW = 0.1, 200
@@ -42,7 +44,7 @@ def good_times(run: Run, dead_time_s: float | None) -> tuple[np.ndarray, float]:
     is_live &= gaps < _PAUSE * gaps[is_live].mean()
     ends = np.flatnonzero(np.diff(is_live, prepend=False, append=False))
     if dead_time_s is None:
-        dead_time_s = gaps[is_live & _between(is_known)].min()
+        dead_time_s = np.quantile(gaps[is_live & _between(is_known)], _SHORT_GAPS)
     live_share = 1 - dead_time_s / gaps[is_live].mean()
     if live_share < _LEAST_LIVE_SHARE:
         raise InputError(

@@ -52,7 +52,7 @@ def write_dl3(
     energy_prefix, geometry_prefix : str, optional
         Needed where the file has several, and the cuts' quality criteria name none of them.
     dead_time_s : float, optional
-        After each trigger; by default the shortest gap between two showers.
+        After each trigger; by default from the shortest gaps between showers.
     target : str
         The source's name.
     overwrite : bool

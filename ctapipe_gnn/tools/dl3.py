@@ -37,7 +37,7 @@ class GNNDL3Tool(GNNTool):
         config=True
     )
     dead_time_s = traits.Float(
-        None, allow_none=True, min=0, help="After each trigger; by default the shortest gap."
+        None, allow_none=True, min=0, help="After each trigger; by default from the gaps."
     ).tag(config=True)
     target = traits.Unicode("", help="The source's name.").tag(config=True)
     event_types = traits.Int(
