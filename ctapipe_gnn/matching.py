@@ -27,7 +27,7 @@ from .nights.baseline import references_of
 from .nights.findings import findings, unmatched
 from .nights.imposed import Imposer, is_simulated
 from .nights.night_file import Night, check_light, save_night
-from .nights.outages import check_same_telescopes, find_outages, has_image
+from .nights.outages import check_same_telescopes, find_outages
 from .nights.periods import Meter, sizes_of, with_periods
 from .nights.state import Estimate, Period
 from .scoring import as_model
@@ -201,10 +201,9 @@ class _Files:
             chunks = reader.chunks(meter.layout)
             for (events, _), periods, period in with_periods(chunks, meter, available_cores()):
                 for number, each in enumerate(periods):
-                    counts[each] += int(np.sum(period == number))
-                    seen[each].append(
-                        has_image(events)[events.records["is_shower"] & (period == number)]
-                    )
+                    is_own = period == number
+                    counts[each] += int(is_own.sum())
+                    seen[each].append(events.has_image[is_own & events.records["is_shower"]])
                 if with_showers:
                     lights.append(absolute.brightest_light(events, self.model.builder.cleaning))
                     altitudes.append(events.pointing[:1, 0])

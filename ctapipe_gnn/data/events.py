@@ -69,6 +69,13 @@ class Events:
     def event_of_image(self) -> np.ndarray:
         return owners(self.image_ptr)
 
+    @cached_property
+    def has_image(self) -> np.ndarray:
+        """(n_events, n_telescopes)"""
+        found = np.zeros(self.silent.shape, bool)
+        found[self.event_of_image, self.telescope] = True
+        return found
+
     def take(self, events: np.ndarray) -> Events:
         """The events with these indices."""
         counts = np.diff(self.image_ptr)[events]

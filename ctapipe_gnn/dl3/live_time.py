@@ -6,10 +6,9 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from ..errors import InputError, MismatchWarning
+from ..io.tracks import PAUSE_GAPS
 from .runs import Run
 
-#: A pause of this many mean gaps between showers ends a good time interval.
-_PAUSE = 50
 _LEAST_LIVE_SHARE = 0.3
 #: This share of the gaps may be shorter than the dead time, by faults of the clock.
 _SHORT_GAPS = 1e-3
@@ -41,7 +40,7 @@ def good_times(run: Run, dead_time_s: float | None) -> tuple[np.ndarray, float]:
             stacklevel=3,
         )
     is_live = _between(is_good)
-    is_live &= gaps < _PAUSE * gaps[is_live].mean()
+    is_live &= gaps < PAUSE_GAPS * gaps[is_live].mean()
     ends = np.flatnonzero(np.diff(is_live, prepend=False, append=False))
     if dead_time_s is None:
         dead_time_s = np.quantile(gaps[is_live & _between(is_known)], _SHORT_GAPS)

@@ -173,8 +173,7 @@ class DataMonitor:
 
     def _of_array(self, inspected: Inspected, images: np.ndarray) -> dict[str, np.ndarray]:
         events = inspected.events
-        is_absent = ~events.silent
-        is_absent[events.event_of_image, events.telescope] = False
+        is_absent = ~events.silent & ~events.has_image
         if not (is_absent := is_absent[events.event_of_image[images]]).any():
             return {}
         self._messages.setdefault(

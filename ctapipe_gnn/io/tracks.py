@@ -18,6 +18,8 @@ Track = Callable[[np.ndarray], np.ndarray]
 MJD_OF_1970, _DAY_S = 40587, 86400
 #: Clocks that have lost their time count from 1970 or from MJD 0.
 EARLIEST_TIME = 10 * 365 * _DAY_S
+#: A pause of this many mean gaps between events is no observation time.
+PAUSE_GAPS = 50
 #: An event this close to a row of a log has that row's pointing.
 SAME_TIME_S = 0.01
 _SAME_ANGLE = np.deg2rad(0.001)

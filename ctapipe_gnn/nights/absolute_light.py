@@ -12,7 +12,7 @@ from ..data.events import Events
 from ..data.sky import SAME_AIRMASS, log_airmass
 from ..errors import InputError
 from ..graphs.cleaning import Cleaning, clean
-from ..io.tracks import EARLIEST_TIME
+from ..io.tracks import EARLIEST_TIME, PAUSE_GAPS
 from .state import Estimate
 
 _MUON_COLUMN, _MIN_MUONS = "muonefficiency_optical_efficiency", 20
@@ -21,8 +21,6 @@ _MEDIAN_ERROR = 1.253
 #: Rates are compared above the light that this share of the reference's showers exceeds, far from
 #: the trigger's threshold.
 _BRIGHT_SHARE, _MIN_BRIGHT = 0.25, 100
-#: A pause of this many mean gaps between events is no observation time.
-_PAUSE = 50
 
 
 def muon_efficiency(
@@ -75,7 +73,7 @@ class Showers(NamedTuple):
 
 def seconds_observed(times: np.ndarray) -> float:
     gaps = np.diff(np.sort(times[times > EARLIEST_TIME]))
-    return float(gaps[gaps < _PAUSE * gaps.mean()].sum()) if gaps.any() else 0.0
+    return float(gaps[gaps < PAUSE_GAPS * gaps.mean()].sum()) if gaps.any() else 0.0
 
 
 def light_by_rate(run: Showers, reference: Showers) -> Estimate:

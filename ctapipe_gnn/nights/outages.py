@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.absence import switched_off
-from ..data.events import Events
 from ..data.layout import Layout
 from ..errors import InputError
 from .state import Outage, Period
@@ -15,15 +14,8 @@ from .state import Outage, Period
 _SAME_SHARE = 0.1
 
 
-def has_image(events: Events) -> np.ndarray:
-    """(n_events, n_telescopes)"""
-    found = np.zeros(events.silent.shape, bool)
-    found[events.event_of_image, events.telescope] = True
-    return found
-
-
 def find_outages(seen: np.ndarray, observed: Layout, simulated: Layout) -> list[Outage]:
-    """From `has_image` of consecutive showers, since a telescope may trigger and send nothing.
+    """From consecutive showers' `Events.has_image`: a telescope may trigger and send nothing.
 
     A simulated telescope that the observed file does not list is off throughout.
     """
