@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 # Every ctapipe tool imports this package, so nothing heavy loads before it is asked for.
 _EXPORTS = {

@@ -92,6 +92,27 @@ def test_features_of_nodes_and_images(built):
             np.testing.assert_allclose(node[name], values, atol=0.03, err_msg=name)
 
 
+@pytest.mark.parametrize(("near_least", "far_least"), [(2.2, 8.0), (1.6, 4.5)])
+def test_nodes_are_the_pixels_that_stand_out_of_the_noise(built, near_least, far_least):
+    inspected, _, subarray = built
+    (events, cleaned, selection), geometry = inspected, subarray.tel[1].camera.geometry
+    settings = GraphSettings(node_threshold=near_least, faint_threshold=far_least)
+    nodes = LatticeGraphBuilder(False, settings).build(inspected, selection.passed).nodes
+    n_far = 0
+    for graph, index in enumerate(inspected.images_of(selection.passed)[:20]):
+        charge, time = (values.reshape(-1, 960)[index] for values in (events.charge, events.time))
+        mask = is_near = tailcuts_clean(geometry, charge, 7, 4)
+        for _ in range(settings.rings):
+            is_near = dilate(geometry, is_near)
+        excess = (charge - cleaned.pedestal[index]) / cleaned.noise[index]
+        in_time = geometry.neighbor_matrix / (1 + ((time - time[:, None]) / 1.5) ** 4)
+        is_supported = excess + in_time @ (excess - 0.5).clip(0) > far_least
+        expected = mask | ((excess > near_least) & (is_near | is_supported))
+        assert nodes.part(slice(graph, graph + 1)).pixel.tolist() == expected.nonzero()[0].tolist()
+        n_far += np.sum(expected & ~is_near)
+    assert n_far
+
+
 def test_features_of_pairs(built):
     inspected, graphs, _ = built
     size = inspected.cleaned.size[inspected.images_of(inspected.selection.passed)]

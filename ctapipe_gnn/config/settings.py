@@ -44,11 +44,11 @@ class GraphSettings(Settings):
     k = _option(Int, 6, "Nearest nodes that send an edge (published graphs).", 1, 32)
     fixed_graph = _option(Bool, False, "Make every pixel a node (published graphs).")
     node_threshold = _option(
-        Float, 1.6, "Least charge of a node in the rings, in units of the image's noise.", 0, 100
+        Float, 2.2, "Least charge of a node in the rings, in units of the image's noise.", 0, 100
     )
     faint_light = _option(Bool, True, "Use the camera beyond the rings.")
     faint_threshold = _option(
-        Float, 4.5, "The same beyond the rings, with the charge of neighbours of like time.", 0, 100
+        Float, 8.0, "The same beyond the rings, with the charge of neighbours of like time.", 0, 100
     )
     use_times = _option(Bool, True, "Use peak times, if the training files have them.")
     stereo_frame = _option(Bool, True, "Tell each pixel where it lies in the stereo geometry.")
