@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import numpy as np
@@ -159,12 +160,13 @@ def test_scoring_on_another_device_leaves_the_callers_model_where_it_is(model, r
     assert_same_scores(ctapipe_gnn.score_file(model, run, device="cpu"), scores)
 
 
-def test_muon_steps_like_torchs():
+@pytest.mark.parametrize("n_parts", [1, 3])
+def test_muon_steps_like_torchs(n_parts):
     torch.manual_seed(0)
     ours = [torch.nn.Parameter(torch.randn(shape)) for shape in [(16, 40), (40, 16)]]
     theirs = [torch.nn.Parameter(p.detach().clone()) for p in ours]
     reference = torch.optim.Muon(theirs, 0.01, 0.1, adjust_lr_fn="match_rms_adamw")
-    optimizers = Muon(ours, 0.01, 0.1, torch.float32), reference
+    optimizers = Muon(ours, 0.01, 0.1, torch.float32, ThreadPoolExecutor(), n_parts), reference
     for _ in range(3):
         for mine, other in zip(ours, theirs):
             mine.grad = torch.randn_like(mine)

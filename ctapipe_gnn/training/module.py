@@ -113,9 +113,9 @@ class TrainingModule(lightning.LightningModule):
         return to_device(batch, device)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        low = self.trainer.precision == "bf16-mixed"
+        dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32
         settings = self.settings
-        optimizer = make_optimizer(self.network, settings, torch.bfloat16 if low else torch.float32)
+        optimizer = make_optimizer(self.network, settings, dtype, self.pool, self.cores.parts)
         # Stepped here, since Lightning would step it only after the epoch's checkpoint.
         self._plateau = ReduceLROnPlateau(
             optimizer,
