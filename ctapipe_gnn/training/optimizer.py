@@ -36,8 +36,8 @@ class Muon(torch.optim.AdamW):
     """Orthogonalised momentum for the matrices, Adam for the rest.
 
     torch's own runs in bfloat16 only. On a CPU without it, that takes 460 ms a step for the default
-    network, against 20 ms here. With a ``pool``, its threads share the matrices in ``n_parts``, which saves
-    4 % of a training step on two cores.
+    network, against 20 ms here. With a ``pool``, its threads share the matrices in ``n_parts``,
+    which saves 4 % of a training step on two cores.
     """
 
     def __init__(
