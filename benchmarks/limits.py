@@ -30,7 +30,9 @@ def peak_gflops(dtype):
 def gflop_per_event(model, path):
     inspected = model.builder.inspect(first_events(model, path, 500))
     graphs = model.builder.build(inspected, inspected.selection.passed)
-    with FlopCounterMode(display=False) as counter:
+    # torch does not count the products that are added in place.
+    in_place = {torch.ops.aten.addmm_: lambda _, x, y, **__: 2 * x.numel() * y[1]}
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
         model.network(model.network.inputs(graphs, training=False))
     return counter.get_total_flops() / len(graphs) / 1e9
 

@@ -47,7 +47,7 @@ SIGNAL, BACKGROUND, OBSERVED = 1, 0, -1
 class EventDataset(Dataset):
     """The selected events of some files, each as one `EventData`; see :doc:`/notebooks`.
 
-    The graphs are built at once, and kept in temporary files of about 30 kB an event.
+    The graphs are built at once, and kept in temporary files of about 20 kB an event.
 
     Parameters
     ----------
