@@ -122,6 +122,22 @@ def test_a_signal_leaves_whole_files_and_no_worker(model, gammas, number, n_jobs
     )
 
 
+def test_an_orphaned_worker_ends_only_after_its_clean_up():
+    """Its job ends, and finds the pipe broken, while the other thread is still removing files."""
+    code = """
+import multiprocessing, os, threading, time
+from ctapipe_gnn.core import process, workers
+started = threading.Event()
+process.remove_partial_outputs = lambda: (started.set(), time.sleep(0.5), os.write(1, b"removed"))
+ours, theirs = multiprocessing.Pipe()
+ours.send(60)
+ours.close()
+workers._serve(started.wait, theirs, parent=-1)
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (130, "removed"), ended.stderr
+
+
 def test_cores_follow_the_batch_system(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

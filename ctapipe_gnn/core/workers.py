@@ -90,7 +90,7 @@ def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> Non
         stop_at_once()
 
     take_over_process()
-    threading.Thread(target=follow_parent, daemon=True).start()
+    (follower := threading.Thread(target=follow_parent, daemon=True)).start()
     try:
         while True:
             job = pipe.recv()
@@ -101,3 +101,4 @@ def _serve(function: Callable[[Any], Any], pipe: Connection, parent: int) -> Non
             pipe.send(result)
     except EOFError, ConnectionError:
         stop_at_once()
+        follower.join()  # it began to stop first, and ends the process once it has cleaned up
